@@ -1,0 +1,1 @@
+//! Agendas, energy, planning and the reservation life cycle, with no I/O and no clock.

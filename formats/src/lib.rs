@@ -1,0 +1,1 @@
+//! Files in, engine values out.

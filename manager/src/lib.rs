@@ -1,0 +1,1 @@
+//! The service: API, authentication, store and reconciler.

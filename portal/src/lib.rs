@@ -1,0 +1,1 @@
+//! The web front end, a client of the manager.

@@ -1,0 +1,1 @@
+//! Drives the engine through a trace on a virtual clock.
