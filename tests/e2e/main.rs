@@ -1,0 +1,4 @@
+//! Tests that drive the built `eridis` as its users do.
+
+mod harness;
+mod usage;
