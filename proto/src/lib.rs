@@ -1,1 +1,26 @@
-//! The gRPC API, package eridis.v1.
+//! The gRPC API, package `eridis.v1`, and the way for a client to reach it.
+
+mod connection;
+pub mod errors;
+mod pinned;
+pub mod token;
+
+pub use connection::{Bearer, ConnectError, Connection, DEFAULT_ADDRESS, Transport, connect};
+pub use pinned::{MANAGER_NAME, crypto_provider};
+pub use prost_types::{Duration, Timestamp};
+
+/// The generated messages, clients and servers.
+pub mod v1 {
+    tonic::include_proto!("eridis.v1");
+}
+
+/// For reflection.
+pub const FILE_DESCRIPTOR_SET: &[u8] = tonic::include_file_descriptor_set!("descriptor");
+
+pub fn timestamp(seconds: i64) -> Timestamp {
+    Timestamp { seconds, nanos: 0 }
+}
+
+pub fn duration(seconds: i64) -> Duration {
+    Duration { seconds, nanos: 0 }
+}

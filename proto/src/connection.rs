@@ -1,0 +1,128 @@
+//! An authenticated channel to a manager.
+
+use std::error::Error;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use futures::future::select_ok;
+use tonic::metadata::AsciiMetadataValue;
+use tonic::service::Interceptor;
+use tonic::service::interceptor::InterceptedService;
+use tonic::transport::{Channel, ClientTlsConfig, Endpoint, Uri};
+use tonic::{Request, Status};
+
+use crate::pinned::{MANAGER_NAME, PinnedAuthority};
+use crate::token;
+use crate::v1::reservation_service_client::ReservationServiceClient;
+use crate::v1::site_service_client::SiteServiceClient;
+use crate::v1::user_service_client::UserServiceClient;
+
+pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7420";
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+/// How long a manager may be silent before it is pinged, and then before it is given up.
+const KEEP_ALIVE: Duration = Duration::from_secs(20);
+/// A single reservation may name every node of a very large site.
+const LARGEST_REPLY: usize = 128 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConnectError {
+    #[error("{0:?} is not a manager's address; write HOST:PORT, such as {DEFAULT_ADDRESS}")]
+    BadAddress(String),
+    #[error("the token is not a whole Eridis token; copy it again, or ask an operator for one")]
+    BadToken,
+    #[error(
+        "the server at {0} does not belong to the site that issued the token; check the address \
+         and the token"
+    )]
+    WrongSite(String),
+    #[error(
+        "cannot reach a manager at {addresses}: {cause}; check the address, and that `eridis \
+         serve` runs there"
+    )]
+    Unreachable { addresses: String, cause: String },
+}
+
+/// Clones, and the clients made from them, share one connection, which is made again if it breaks.
+#[derive(Clone)]
+pub struct Connection(Transport);
+
+pub type Transport = InterceptedService<Channel, Bearer>;
+
+impl Connection {
+    pub fn reservations(&self) -> ReservationServiceClient<Transport> {
+        ReservationServiceClient::new(self.0.clone()).max_decoding_message_size(LARGEST_REPLY)
+    }
+
+    pub fn site(&self) -> SiteServiceClient<Transport> {
+        SiteServiceClient::new(self.0.clone()).max_decoding_message_size(LARGEST_REPLY)
+    }
+
+    pub fn users(&self) -> UserServiceClient<Transport> {
+        UserServiceClient::new(self.0.clone())
+    }
+}
+
+/// Adds the token to each call.
+#[derive(Clone)]
+pub struct Bearer(AsciiMetadataValue);
+
+impl Interceptor for Bearer {
+    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
+        request.metadata_mut().insert("authorization", self.0.clone());
+        Ok(request)
+    }
+}
+
+/// Connects to whichever of `urls` (`HOST:PORT`, or several with commas) answers first.
+///
+/// Loopback is reached in plain text. Any other host, and any address that starts with `https://`,
+/// is reached by TLS, and must prove that it belongs to the site that issued `token`.
+pub async fn connect(urls: &str, token: &str) -> Result<Connection, ConnectError> {
+    let token = token.trim();
+    let bearer = format!("Bearer {token}").parse().map_err(|_| ConnectError::BadToken)?;
+    let addresses = urls.split(',').map(str::trim).filter(|address| !address.is_empty());
+    let endpoints: Vec<_> = addresses.map(|url| endpoint(url, token)).collect::<Result<_, _>>()?;
+    if endpoints.is_empty() {
+        return Err(ConnectError::BadAddress(urls.into()));
+    }
+    match select_ok(endpoints.iter().map(|endpoint| Box::pin(endpoint.connect()))).await {
+        Ok((channel, _)) => Ok(Connection(InterceptedService::new(channel, Bearer(bearer)))),
+        Err(error) => Err(explain(urls, &error)),
+    }
+}
+
+fn endpoint(url: &str, token: &str) -> Result<Endpoint, ConnectError> {
+    let bad_address = || ConnectError::BadAddress(url.into());
+    let uri: Uri = url.parse().map_err(|_| bad_address())?;
+    let (host, port) = uri.host().zip(uri.port_u16()).ok_or_else(bad_address)?;
+    let plain = is_loopback(host) && uri.scheme_str() != Some("https");
+    let scheme = if plain { "http" } else { "https" };
+    let endpoint = Endpoint::from_shared(format!("{scheme}://{host}:{port}"))
+        .map_err(|_| bad_address())?
+        .connect_timeout(CONNECT_TIMEOUT)
+        .http2_keep_alive_interval(KEEP_ALIVE)
+        .keep_alive_timeout(KEEP_ALIVE);
+    if plain {
+        return Ok(endpoint);
+    }
+    let authority = PinnedAuthority::new(token::authority(token).ok_or(ConnectError::BadToken)?);
+    let tls = ClientTlsConfig::new().domain_name(MANAGER_NAME).timeout(CONNECT_TIMEOUT);
+    endpoint.tls_config_with_verifier(tls, authority).map_err(|error| explain(url, &error))
+}
+
+fn is_loopback(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|address| address.is_loopback())
+}
+
+fn explain(addresses: &str, mut error: &(dyn Error + 'static)) -> ConnectError {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    let tls = error.downcast_ref::<std::io::Error>().and_then(|io| io.get_ref()?.downcast_ref());
+    match tls {
+        Some(rustls::Error::InvalidCertificate(_)) => ConnectError::WrongSite(addresses.into()),
+        _ => ConnectError::Unreachable { addresses: addresses.into(), cause: error.to_string() },
+    }
+}
