@@ -1,1 +1,6 @@
 //! Files in, engine values out.
+
+mod error;
+pub mod hostlist;
+
+pub use error::Invalid;
