@@ -1,1 +1,49 @@
 //! Agendas, energy, planning and the reservation life cycle, with no I/O and no clock.
+//!
+//! A caller gives [`State::decide`] the time and a [`Command`], keeps the [`Event`]s, hands them to
+//! [`State::apply`], and comes back at [`State::next_deadline`].
+
+mod accounting;
+mod admission;
+mod agenda;
+mod amount;
+mod book;
+mod checkpoint;
+mod command;
+mod decide;
+mod explanation;
+mod inventory;
+mod life_cycle;
+mod node_set;
+mod plan;
+mod power;
+mod predictor;
+mod profile;
+mod refusal;
+mod requests;
+mod reservation;
+mod site;
+mod sleep;
+mod state;
+mod timeline;
+mod units;
+mod user;
+
+pub use amount::{Amount, Load};
+pub use checkpoint::{Checkpoint, Core};
+pub use command::{Change, Command, Decision, Event, OnOffer};
+pub use explanation::{Alternative, AlternativeKind, Explanation, Fit, NodeChoice, StartReason};
+pub use inventory::{Class, Inventory};
+pub use node_set::{NodeId, NodeSet};
+pub use power::{NodeRecord, PowerState, SleepPeriod};
+pub use profile::{Profile, Transition};
+pub use refusal::{Refusal, RefusalKind};
+pub use requests::RequestRecord;
+pub use reservation::{
+    Claim, Estimate, Placement, Receipt, Reservation, ReservationId, Share, Size, Status, Terms,
+    Timing,
+};
+pub use site::{Labels, Limits, NodeGroup, Policy, PowerDriver, Site};
+pub use state::State;
+pub use units::{Interval, Millijoules, Milliwatts, Seconds, Time};
+pub use user::{Actor, Role, TokenDigest, UserName};

@@ -1,0 +1,51 @@
+//! A booking's part of what its nodes draw, by their profiles.
+
+use crate::{Claim, Event, Interval, Millijoules, Receipt, Reservation, Share, State, Time};
+
+/// Whether a claim is in the agenda already.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Standing {
+    Booked,
+    Proposed,
+}
+
+impl State {
+    /// Slices split their node's power by the load that each of them books.
+    pub(crate) fn running_energy(&self, claims: &[Claim], standing: Standing) -> Millijoules {
+        let mut energy = Millijoules::ZERO;
+        for claim in claims {
+            for (_, class, nodes) in self.inventory.split(&claim.nodes) {
+                let Share::Slice(own) = claim.share else {
+                    energy += class.profile.full * claim.interval.length() * nodes.len();
+                    continue;
+                };
+                let own_load = i128::from(own.load_on(class.capacity).0.max(1));
+                let stretches =
+                    nodes.iter().flat_map(|node| self.agenda.use_of(node, claim.interval));
+                for (stretch, used) in stretches {
+                    let all = if standing == Standing::Booked { used } else { used + own };
+                    let load = all.load_on(class.capacity);
+                    let node_energy = class.profile.power(load) * stretch.length();
+                    energy += Millijoules(node_energy.0 * own_load / i128::from(load.0.max(1)));
+                }
+            }
+        }
+        energy
+    }
+
+    /// Brings the receipt of an active reservation up to `now`.
+    pub(crate) fn account(&self, reservation: &Reservation, now: Time) -> Option<Event> {
+        let so_far = reservation.receipt?;
+        let end = now.min(reservation.interval().end).max(so_far.interval.end);
+        let since = Interval::new(so_far.interval.end, end);
+        let claims = reservation.placement.claims.iter().filter_map(|claim| {
+            Some(Claim { interval: claim.interval.overlap(since)?, ..claim.clone() })
+        });
+        let receipt = Receipt {
+            interval: Interval::new(so_far.interval.start, end),
+            energy: so_far.energy
+                + self.running_energy(&claims.collect::<Vec<_>>(), Standing::Booked),
+        };
+        Some(Event::Accounted { id: reservation.id, receipt })
+    }
+}

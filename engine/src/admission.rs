@@ -1,0 +1,129 @@
+//! The one check that guards every change to a reservation's claims.
+
+use std::ops::RangeInclusive;
+
+use crate::reservation::{span, uncovered};
+use crate::timeline::Timeline;
+use crate::{Actor, Claim, Interval, Refusal, ReservationId, Role, Seconds, State, Time, UserName};
+
+/// Who wants claims, and for which reservation.
+pub(crate) struct Applicant<'a> {
+    pub actor: &'a Actor,
+    pub owner: &'a UserName,
+    /// The reservation whose claims would be replaced.
+    pub replaces: Option<ReservationId>,
+}
+
+impl State {
+    /// Giving capacity back always passes, even after a limit has been lowered.
+    pub(crate) fn admit(
+        &self,
+        now: Time,
+        applicant: &Applicant,
+        claims: &[Claim],
+    ) -> Result<(), Refusal> {
+        let current = applicant.replaces.and_then(|id| self.book.get(id));
+        let gained = uncovered(claims, current.map_or(&[], |current| &current.placement.claims));
+        if gained.is_empty() {
+            return Ok(());
+        }
+        self.check_horizon(now, span(claims).end)?;
+        if !self.is_operator(applicant.actor) {
+            let (asked, limit) = (span(claims).length(), self.site().limits.max_duration);
+            if let Some(limit) = limit.filter(|&limit| asked > limit) {
+                return Err(Refusal::TooLong { asked, limit });
+            }
+        }
+        if let Some(allowance) = self.node_allowance(applicant) {
+            let count = claims.iter().map(|claim| claim.nodes.len()).sum();
+            allowance.check(count, span(&gained), applicant.replaces.is_none())?;
+        }
+        match gained.iter().map(|claim| self.room_until(claim, now)).min() {
+            Some(Time::NEVER) | None => Ok(()),
+            Some(latest_end) => Err(Refusal::Conflict { latest_end }),
+        }
+    }
+
+    pub(crate) fn check_horizon(&self, now: Time, end: Time) -> Result<(), Refusal> {
+        let horizon = self.site().limits.horizon;
+        match end <= now + horizon {
+            true => Ok(()),
+            false => Err(Refusal::BeyondHorizon { horizon, latest: now + horizon }),
+        }
+    }
+
+    pub(crate) fn is_operator(&self, actor: &Actor) -> bool {
+        match actor {
+            Actor::System => true,
+            Actor::User(name) => self.role(name) == Some(Role::Operator),
+        }
+    }
+
+    /// `None` if the applicant may hold any number of nodes.
+    pub(crate) fn node_allowance(&self, applicant: &Applicant) -> Option<NodeAllowance> {
+        let limit = self.site().limits.max_nodes.filter(|_| !self.is_operator(applicant.actor))?;
+        let mut held = Timeline::default();
+        let owned = self.book.of(applicant.owner, ReservationId(0));
+        for other in owned.filter(|other| Some(other.id) != applicant.replaces) {
+            other
+                .placement
+                .claims
+                .iter()
+                .for_each(|claim| held.add(claim.interval, claim.nodes.len()));
+        }
+        Some(NodeAllowance { limit, held })
+    }
+
+    /// [`Time::NEVER`] if the whole claim has room, else the latest end that would.
+    fn room_until(&self, claim: &Claim, now: Time) -> Time {
+        if self.agenda.has_room(&self.inventory, claim, now) {
+            return Time::NEVER;
+        }
+        let Interval { start: mut fits, end: mut fails } = claim.interval;
+        while fails - fits > Seconds(1) {
+            let end = fits + Seconds((fails - fits).0 / 2);
+            let shorter =
+                Claim { interval: Interval::new(claim.interval.start, end), ..claim.clone() };
+            *if self.agenda.has_room(&self.inventory, &shorter, now) {
+                &mut fits
+            } else {
+                &mut fails
+            } = end;
+        }
+        fits
+    }
+}
+
+/// A user's `max_nodes`, as a resource over time.
+pub(crate) struct NodeAllowance {
+    limit: u32,
+    held: Timeline<u32>,
+}
+
+impl NodeAllowance {
+    /// The starts from `from` on at which `count` more nodes stay within the limit.
+    pub fn starts(&self, count: u32, duration: Seconds, from: Time) -> Vec<RangeInclusive<Time>> {
+        let mut starts = Vec::new();
+        let mut first = from;
+        for (stretch, held) in self.held.stretches(Interval::new(from, Time::NEVER)) {
+            if held.saturating_add(count) > self.limit {
+                starts.push(first..=stretch.start - duration);
+                first = stretch.end;
+            }
+        }
+        starts.push(first..=Time::NEVER - duration);
+        starts.retain(|starts| !starts.is_empty());
+        starts
+    }
+
+    pub fn check(&self, count: u32, interval: Interval, could_move: bool) -> Result<(), Refusal> {
+        let peak = self.held.stretches(interval).map(|(_, held)| held).max().unwrap_or(0);
+        let total = peak.saturating_add(count);
+        if total <= self.limit {
+            return Ok(());
+        }
+        let later = self.starts(count, interval.length(), interval.start);
+        let passes_at = later.first().map(|starts| *starts.start()).filter(|_| could_move);
+        Err(Refusal::TooManyNodes { total, limit: self.limit, passes_at })
+    }
+}

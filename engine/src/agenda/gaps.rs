@@ -1,0 +1,198 @@
+//! The free time of one class of nodes. Nodes with an equal gap share one entry.
+
+use super::tree::{IntervalTree, Order, Query};
+use crate::{Interval, NodeId, NodeSet, Seconds, Time};
+
+/// A stretch in which a node has no claim, as long as it can be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Gap {
+    /// When the node is free and on or, if it is asleep, when it is off.
+    pub start: Time,
+    /// The start of the node's next claim, or [`Time::NEVER`].
+    pub end: Time,
+    /// Only a node's first gap can be asleep. Later sleep is derived.
+    pub asleep: bool,
+}
+
+impl Gap {
+    pub fn awake(start: Time, end: Time) -> Self {
+        Self { start, end, asleep: false }
+    }
+
+    pub fn is_open(self) -> bool {
+        self.end == Time::NEVER
+    }
+
+    fn interval(self) -> Interval {
+        Interval::new(self.start, self.end)
+    }
+}
+
+pub(crate) type Pieces = Vec<(Gap, NodeSet)>;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Gaps {
+    /// Awake, then asleep.
+    trees: [IntervalTree; 2],
+    /// A gap that ends this long after a booking costs it the same as any longer one.
+    reach: Seconds,
+}
+
+impl Gaps {
+    pub fn new(reach: Seconds) -> Self {
+        Self { trees: Default::default(), reach }
+    }
+
+    pub fn find(
+        &self,
+        asleep: bool,
+        query: Query,
+        order: Order,
+    ) -> impl Iterator<Item = (Gap, &NodeSet)> {
+        self.trees[usize::from(asleep)].find(query, order).map(as_gap(asleep))
+    }
+
+    /// Earliest end first.
+    pub fn asleep(&self) -> impl Iterator<Item = (Gap, &NodeSet)> {
+        self.trees[1].ending(Time::LONG_AGO..Time::NEVER, Time::NEVER).map(as_gap(true))
+    }
+
+    pub fn overlapping(&self, interval: Interval) -> impl Iterator<Item = (Gap, &NodeSet)> {
+        both(move |asleep| self.find(asleep, Query::overlapping(interval), Order::Rising))
+    }
+
+    /// The gaps that hold all of `interval`, tightest first: those that end within reach of it,
+    /// then the rest by falling start.
+    pub fn around(&self, interval: Interval) -> impl Iterator<Item = (Gap, &NodeSet)> {
+        let far = interval.end + self.reach;
+        let ending_near = both(move |asleep| {
+            let tree = &self.trees[usize::from(asleep)];
+            tree.ending(interval.end..far, interval.start).map(as_gap(asleep))
+        });
+        let query = Query { min_end: far, ..Query::starting(Time::LONG_AGO..=interval.start) };
+        ending_near.chain(both(move |asleep| self.find(asleep, query.clone(), Order::Falling)))
+    }
+
+    /// Each node's gap around `interval`, unless one of them has none.
+    pub fn locate(&self, nodes: &NodeSet, interval: Interval) -> Option<Pieces> {
+        let (pieces, missing) = share_out(self.around(interval), nodes);
+        missing.is_empty().then_some(pieces)
+    }
+
+    pub fn insert(&mut self, gap: Gap, nodes: NodeSet) {
+        // A sleeping node keeps even an empty gap, because its wake-up is found there.
+        if gap.asleep || gap.start < gap.end {
+            self.trees[usize::from(gap.asleep)].insert(gap.interval(), nodes);
+        }
+    }
+
+    pub fn take(&mut self, nodes: &NodeSet, interval: Interval) {
+        for (gap, nodes) in self.locate(nodes, interval).expect("claims are admitted first") {
+            self.remove(gap, &nodes);
+            self.insert(Gap { end: interval.start, ..gap }, nodes.clone());
+            self.insert(Gap::awake(interval.end, gap.end), nodes);
+        }
+    }
+
+    /// Frees `interval` and joins it to the gaps on each side, from `free_from` at the earliest.
+    pub fn give_back(
+        &mut self,
+        nodes: &NodeSet,
+        interval: Interval,
+        free_from: impl Fn(NodeId) -> Time,
+    ) {
+        let Interval { start, end } = interval;
+        let ending = both(|asleep| {
+            let tree = &self.trees[usize::from(asleep)];
+            tree.ending(start..start + Seconds(1), start).map(as_gap(asleep))
+        });
+        let before = share_out(ending, nodes);
+        let after = share_out(self.find(false, Query::starting(end..=end), Order::Rising), nodes);
+        let before = self.lift(before, start);
+        let after = self.lift(after, end);
+        for (left, nodes) in &before {
+            for (right, nodes) in share_out(after.iter().map(|(gap, set)| (*gap, set)), nodes).0 {
+                let floor = |node| if left.asleep { left.start } else { free_from(node) };
+                for (start, nodes) in nodes.group_by(|node| left.start.max(floor(node))) {
+                    self.insert(Gap { start, end: right.end, asleep: left.asleep }, nodes);
+                }
+            }
+        }
+    }
+
+    pub fn put_to_sleep(&mut self, nodes: &NodeSet, now: Time, off_at: Time) {
+        let current = Query::overlapping(Interval::lasting(now, Seconds(1)));
+        let (pieces, _) = share_out(self.find(false, current, Order::Falling), nodes);
+        self.reshape(pieces, |gap| Gap { start: off_at, end: gap.end, asleep: true });
+    }
+
+    pub fn wake(&mut self, nodes: &NodeSet, ready_at: Time) {
+        let open = Query { min_end: Time::NEVER, ..Query::starting(Time::LONG_AGO..=Time::NEVER) };
+        let sleeping = self.asleep().chain(self.find(true, open, Order::Rising));
+        let (pieces, _) = share_out(sleeping, nodes);
+        let needed_at = pieces.iter().map(|(gap, _)| gap.end).min().unwrap_or(Time::NEVER);
+        self.reshape(pieces, |gap| Gap::awake(ready_at, gap.end));
+        if needed_at < ready_at {
+            // A late boot can run on past a short booking, into the gaps after it.
+            let overrun = self.find(false, Query::starting(needed_at..=ready_at), Order::Rising);
+            let pieces = overrun.map(|(gap, members)| (gap, members.intersection(nodes)));
+            let pieces = pieces.filter(|(_, nodes)| !nodes.is_empty()).collect();
+            self.reshape(pieces, |gap| Gap::awake(ready_at, gap.end));
+        }
+    }
+
+    /// Lets nodes that have finished shutting down share entries, whenever they did so.
+    pub fn settle(&mut self, now: Time) {
+        let off =
+            self.find(true, Query::starting(Time::LONG_AGO + Seconds(1)..=now), Order::Rising);
+        let pieces = off.map(|(gap, nodes)| (gap, nodes.clone())).collect();
+        self.reshape(pieces, |gap| Gap { start: Time::LONG_AGO, ..gap });
+    }
+
+    fn remove(&mut self, gap: Gap, nodes: &NodeSet) {
+        self.trees[usize::from(gap.asleep)].remove(gap.interval(), nodes);
+    }
+
+    fn reshape(&mut self, pieces: Pieces, change: impl Fn(Gap) -> Gap) {
+        for (gap, nodes) in pieces {
+            self.remove(gap, &nodes);
+            self.insert(change(gap), nodes);
+        }
+    }
+
+    /// Takes the pieces out, and gives the nodes that had none an empty gap at `edge`.
+    fn lift(&mut self, (mut pieces, missing): (Pieces, NodeSet), edge: Time) -> Pieces {
+        pieces.iter().for_each(|(gap, nodes)| self.remove(*gap, nodes));
+        pieces.extend((!missing.is_empty()).then_some((Gap::awake(edge, edge), missing)));
+        pieces
+    }
+}
+
+fn as_gap(asleep: bool) -> impl Fn((Interval, &NodeSet)) -> (Gap, &NodeSet) {
+    move |(Interval { start, end }, nodes)| (Gap { start, end, asleep }, nodes)
+}
+
+fn both<I: Iterator>(search: impl Fn(bool) -> I) -> impl Iterator<Item = I::Item> {
+    [false, true].into_iter().flat_map(search)
+}
+
+/// Finds each of `nodes` in one of `gaps`, stopping as soon as it can. Also returns those not found.
+fn share_out<'a>(
+    gaps: impl Iterator<Item = (Gap, &'a NodeSet)>,
+    nodes: &NodeSet,
+) -> (Pieces, NodeSet) {
+    let mut pieces = Pieces::new();
+    let mut missing = nodes.len();
+    for (gap, members) in gaps {
+        let found = members.intersection(nodes);
+        if !found.is_empty() {
+            missing -= found.len();
+            pieces.push((gap, found));
+        }
+        if missing == 0 {
+            return (pieces, NodeSet::default());
+        }
+    }
+    let found: NodeSet = pieces.iter().map(|(_, found)| found).collect();
+    (pieces, nodes.without(&found))
+}

@@ -1,0 +1,91 @@
+//! What a node has, and what a slice takes of it.
+
+use std::fmt;
+use std::ops::{Add, Sub};
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Amount {
+    pub cores: u32,
+    pub gpus: u32,
+    /// In bytes.
+    pub memory: u64,
+    /// In bytes.
+    pub disk: u64,
+}
+
+/// How busy a node is, in millionths.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Load(pub u32);
+
+impl Load {
+    pub const IDLE: Self = Self(0);
+    pub const FULL: Self = Self(1_000_000);
+}
+
+impl Amount {
+    pub fn is_zero(self) -> bool {
+        self == Self::default()
+    }
+
+    pub fn fits_in(self, room: Self) -> bool {
+        self.cores <= room.cores
+            && self.gpus <= room.gpus
+            && self.memory <= room.memory
+            && self.disk <= room.disk
+    }
+
+    /// The share of cores in use or, on a node with GPUs, the mean of that and the share of GPUs.
+    pub fn load_on(self, capacity: Self) -> Load {
+        let share =
+            |used: u32, all: u32| u64::from(used) * u64::from(Load::FULL.0) / u64::from(all);
+        let cores = share(self.cores, capacity.cores);
+        let mean = match capacity.gpus {
+            0 => cores,
+            gpus => (cores + share(self.gpus, gpus)) / 2,
+        };
+        Load(mean as u32)
+    }
+}
+
+impl Add for Amount {
+    type Output = Self;
+    fn add(self, other: Self) -> Self {
+        Self {
+            cores: self.cores + other.cores,
+            gpus: self.gpus + other.gpus,
+            memory: self.memory + other.memory,
+            disk: self.disk + other.disk,
+        }
+    }
+}
+
+impl Sub for Amount {
+    type Output = Self;
+    fn sub(self, other: Self) -> Self {
+        Self {
+            cores: self.cores - other.cores,
+            gpus: self.gpus - other.gpus,
+            memory: self.memory - other.memory,
+            disk: self.disk - other.disk,
+        }
+    }
+}
+
+impl fmt::Display for Amount {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let plural = |count: u32| if count == 1 { "" } else { "s" };
+        write!(out, "{} core{}", self.cores, plural(self.cores))?;
+        if self.gpus > 0 {
+            write!(out, ", {} GPU{}", self.gpus, plural(self.gpus))?;
+        }
+        for (bytes, what) in [(self.memory, "memory"), (self.disk, "disk")] {
+            if bytes > 0 {
+                let gibibytes = (bytes as f64 / f64::from(1 << 30) * 1e3).round() / 1e3;
+                write!(out, ", {gibibytes}GiB of {what}")?;
+            }
+        }
+        Ok(())
+    }
+}

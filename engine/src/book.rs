@@ -1,0 +1,121 @@
+//! The live reservations, with their indexes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::{NodeId, Reservation, ReservationId, Share, Status, Time, UserName};
+
+/// At one instant, ends come first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Step {
+    Expire,
+    End,
+    Start,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Book {
+    by_id: BTreeMap<ReservationId, Box<Reservation>>,
+    by_owner: BTreeMap<UserName, Owned>,
+    /// The next step of each reservation.
+    steps: BTreeSet<(Time, Step, ReservationId)>,
+    active: BTreeSet<ReservationId>,
+    active_slices: BTreeSet<(NodeId, ReservationId)>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Owned {
+    all: BTreeSet<ReservationId>,
+    offers: BTreeSet<ReservationId>,
+}
+
+impl Book {
+    pub fn get(&self, id: ReservationId) -> Option<&Reservation> {
+        self.by_id.get(&id).map(Box::as_ref)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Reservation> {
+        self.from(ReservationId(0))
+    }
+
+    pub fn from(&self, first: ReservationId) -> impl Iterator<Item = &Reservation> {
+        self.by_id.range(first..).map(|(_, reservation)| &**reservation)
+    }
+
+    pub fn of<'a>(
+        &'a self,
+        owner: &str,
+        first: ReservationId,
+    ) -> impl Iterator<Item = &'a Reservation> + use<'a> {
+        let ids =
+            self.by_owner.get(owner).into_iter().flat_map(move |owned| owned.all.range(first..));
+        ids.map(|id| &*self.by_id[id])
+    }
+
+    pub fn offers_of(&self, owner: &str) -> usize {
+        self.by_owner.get(owner).map_or(0, |owned| owned.offers.len())
+    }
+
+    pub fn active(&self) -> impl Iterator<Item = &Reservation> {
+        self.active.iter().map(|id| &*self.by_id[id])
+    }
+
+    pub fn active_slices_on(&self, node: NodeId) -> impl Iterator<Item = &Reservation> {
+        let on_node = (node, ReservationId(0))..=(node, ReservationId(u64::MAX));
+        self.active_slices.range(on_node).map(|(_, id)| &*self.by_id[id])
+    }
+
+    /// Soonest first.
+    pub fn steps(&self) -> impl Iterator<Item = (Time, Step, ReservationId)> {
+        self.steps.iter().copied()
+    }
+
+    pub fn insert(&mut self, reservation: Box<Reservation>) {
+        self.by_owner.entry(reservation.owner.clone()).or_default().all.insert(reservation.id);
+        self.index(&reservation, true);
+        self.by_id.insert(reservation.id, reservation);
+    }
+
+    pub fn remove(&mut self, id: ReservationId) -> Box<Reservation> {
+        let reservation = self.by_id.remove(&id).expect("events name live reservations");
+        self.index(&reservation, false);
+        self.by_owner.entry(reservation.owner.clone()).or_default().all.remove(&id);
+        reservation
+    }
+
+    fn index(&mut self, reservation: &Reservation, present: bool) {
+        fn set<T: Ord>(index: &mut BTreeSet<T>, key: T, present: bool) {
+            if present {
+                index.insert(key)
+            } else {
+                index.remove(&key)
+            };
+        }
+        let id = reservation.id;
+        let (time, step) = match (reservation.hold_until, reservation.status) {
+            (Some(hold_until), _) => {
+                set(
+                    &mut self.by_owner.entry(reservation.owner.clone()).or_default().offers,
+                    id,
+                    present,
+                );
+                (hold_until, Step::Expire)
+            }
+            (None, Status::Active) => {
+                set(&mut self.active, id, present);
+                for node in reservation.sliced_nodes() {
+                    set(&mut self.active_slices, (node, id), present);
+                }
+                (reservation.interval().end, Step::End)
+            }
+            (None, _) => (reservation.interval().start, Step::Start),
+        };
+        set(&mut self.steps, (time, step, id), present);
+    }
+}
+
+impl Reservation {
+    pub(crate) fn sliced_nodes(&self) -> impl Iterator<Item = NodeId> {
+        let slices = self.placement.claims.iter().filter(|claim| claim.share != Share::Whole);
+        slices.flat_map(|claim| claim.nodes.iter())
+    }
+}

@@ -1,0 +1,57 @@
+//! The state as it is stored. Agendas and indexes are derived from it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Inventory, NodeRecord, RequestRecord, Reservation, Role, Site, State, Time, TokenDigest,
+    UserName,
+};
+
+/// Everything but the live reservations, which a store keeps one by one.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Checkpoint {
+    pub core: Core,
+    pub site: Site,
+    pub names: Vec<String>,
+    pub nodes: Vec<NodeRecord>,
+    pub requests: Vec<RequestRecord>,
+}
+
+/// The small parts of the state.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Core {
+    /// The time of the last event.
+    pub(crate) clock: Time,
+    pub(crate) clock_in_doubt: bool,
+    pub(crate) last_id: u64,
+    pub(crate) users: BTreeMap<UserName, Role>,
+    pub(crate) tokens: BTreeMap<TokenDigest, UserName>,
+}
+
+impl State {
+    pub fn checkpoint(&self) -> Checkpoint {
+        Checkpoint {
+            core: self.core.clone(),
+            site: self.site().clone(),
+            names: self.inventory.all_names().to_vec(),
+            nodes: self.nodes.clone(),
+            requests: self.requests.records().cloned().collect(),
+        }
+    }
+
+    pub fn restore(checkpoint: Checkpoint, live: impl IntoIterator<Item = Reservation>) -> Self {
+        let Checkpoint { core, site, names, nodes, requests } = checkpoint;
+        let inventory = Arc::new(Inventory::new(site, names));
+        let mut state = Self { core, inventory, nodes, ..Self::default() };
+        requests.into_iter().for_each(|record| state.requests.remember(record));
+        for reservation in live {
+            state.requests.open(&reservation);
+            state.book.insert(Box::new(reservation));
+        }
+        state.rebuild_agenda();
+        state
+    }
+}

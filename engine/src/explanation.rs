@@ -1,0 +1,76 @@
+//! Why a placement was chosen, kept as it stood when the offer was made.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Millijoules, NodeSet, Time};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Explanation {
+    pub reason: StartReason,
+    /// The nodes taken, cheapest first.
+    pub taken: Vec<NodeChoice>,
+    /// The next cheapest free nodes at the same start, one of each kind.
+    pub passed_over: Vec<NodeChoice>,
+    /// Other starts. None of them is held.
+    pub alternatives: Vec<Alternative>,
+}
+
+/// `Display` completes "This start, because ...".
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+pub enum StartReason {
+    #[strum(to_string = "it is the time that was asked for")]
+    Fixed,
+    #[strum(to_string = "it is the earliest at which the nodes can be ready")]
+    Earliest,
+    #[strum(to_string = "no start in the window adds less energy")]
+    LeastEnergy,
+    #[strum(to_string = "no start in the window adds less energy, and waiting lets other \
+                         bookings share its boots")]
+    HeldBack,
+    #[strum(to_string = "the terms could not be met, and it is the earliest possible")]
+    CounterOffer,
+}
+
+/// Nodes of one class that stand alike towards a booking.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NodeChoice {
+    pub nodes: NodeSet,
+    pub fit: Fit,
+    /// What these nodes together add to the site's plan.
+    pub added: Millijoules,
+}
+
+/// `Display` describes the nodes in a few words.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+pub enum Fit {
+    #[strum(to_string = "never switched off")]
+    AlwaysOn,
+    #[strum(to_string = "shared with another booking")]
+    Shared,
+    #[strum(to_string = "on before and after anyway")]
+    Between,
+    #[strum(to_string = "still on, so no boot")]
+    StillOn,
+    #[strum(to_string = "boot shared with the next booking")]
+    BeforeNext,
+    #[strum(to_string = "booted for this booking")]
+    Booted,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Alternative {
+    pub kind: AlternativeKind,
+    pub start: Time,
+    /// Against the offer: negative if this start adds more energy.
+    pub saving: Millijoules,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[strum(serialize_all = "snake_case")]
+pub enum AlternativeKind {
+    Earliest,
+    /// Within a day of the offer, outside the terms.
+    LeastEnergy,
+    /// One of the next best starts in the window.
+    RunnerUp,
+}

@@ -1,0 +1,169 @@
+//! The site's nodes, numbered and sorted into classes.
+
+use std::collections::HashMap;
+
+use crate::sleep::SleepRule;
+use crate::{Amount, Labels, NodeGroup, NodeId, NodeSet, Profile, Refusal, Site};
+
+/// Nodes that the planner cannot tell apart, labels aside.
+#[derive(Clone, Debug)]
+pub struct Class {
+    pub profile: Profile,
+    pub capacity: Amount,
+    pub nodes: NodeSet,
+    /// `None` if these nodes never sleep.
+    pub(crate) sleep: Option<SleepRule>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Inventory {
+    site: Site,
+    /// Every name that the site has ever had, by [`NodeId`].
+    names: Vec<String>,
+    ids: HashMap<String, NodeId>,
+    /// The group and class of each node that the site has now.
+    places: Vec<Option<(usize, usize)>>,
+    classes: Vec<Class>,
+    all: NodeSet,
+    labelled: HashMap<(String, String), NodeSet>,
+}
+
+impl Inventory {
+    /// Numbers the nodes of `site`, keeping the numbers in `names`.
+    pub(crate) fn new(site: Site, mut names: Vec<String>) -> Self {
+        let mut ids: HashMap<_, _> = names.iter().cloned().zip((0..).map(NodeId)).collect();
+        let mut places = vec![None; names.len()];
+        let mut classes = Vec::new();
+        let mut class_numbers = HashMap::new();
+        let mut members: Vec<Vec<NodeId>> = Vec::new();
+        let mut labelled: HashMap<_, Vec<NodeId>> = HashMap::new();
+        for (group_number, group) in site.groups.iter().enumerate() {
+            let profile = &site.profiles[&group.profile];
+            let sleep = group.power.as_ref().and_then(|_| SleepRule::new(site.policy, profile));
+            let class =
+                *class_numbers.entry((profile, group.capacity, sleep)).or_insert_with(|| {
+                    let (profile, capacity) = (profile.clone(), group.capacity);
+                    classes.push(Class { profile, capacity, nodes: NodeSet::default(), sleep });
+                    members.push(Vec::new());
+                    classes.len() - 1
+                });
+            for name in &group.names {
+                let node = *ids.entry(name.clone()).or_insert_with(|| {
+                    names.push(name.clone());
+                    places.push(None);
+                    NodeId(names.len() as u32 - 1)
+                });
+                places[node.index()] = Some((group_number, class));
+                members[class].push(node);
+                for (key, value) in &group.labels {
+                    labelled.entry((key, value)).or_default().push(node);
+                }
+            }
+        }
+        for (class, members) in classes.iter_mut().zip(members) {
+            class.nodes = members.into_iter().collect();
+        }
+        let labelled = labelled
+            .into_iter()
+            .map(|((key, value), nodes)| ((key.clone(), value.clone()), NodeSet::from_iter(nodes)))
+            .collect();
+        let all = classes.iter().map(|class| &class.nodes).collect();
+        Self { site, names, ids, places, classes, all, labelled }
+    }
+
+    pub fn site(&self) -> &Site {
+        &self.site
+    }
+
+    /// The nodes that the site has now.
+    pub fn nodes(&self) -> &NodeSet {
+        &self.all
+    }
+
+    pub fn classes(&self) -> &[Class] {
+        &self.classes
+    }
+
+    /// Also names nodes that have left the site.
+    pub fn name(&self, node: NodeId) -> &str {
+        &self.names[node.index()]
+    }
+
+    pub fn names<'a>(&'a self, nodes: &'a NodeSet) -> impl Iterator<Item = &'a str> {
+        nodes.iter().map(|node| self.name(node))
+    }
+
+    /// `None` for a node that has left the site.
+    pub fn group(&self, node: NodeId) -> Option<&NodeGroup> {
+        self.place(node).map(|(group, _)| &self.site.groups[group])
+    }
+
+    /// `None` for a node that has left the site.
+    pub fn class(&self, node: NodeId) -> Option<&Class> {
+        self.place(node).map(|(_, class)| &self.classes[class])
+    }
+
+    pub fn resolve<'a>(
+        &self,
+        names: impl IntoIterator<Item = &'a str>,
+    ) -> Result<NodeSet, Refusal> {
+        let find = |name: &str| {
+            let node = self.ids.get(name).copied().filter(|&node| self.all.contains(node));
+            node.ok_or_else(|| Refusal::UnknownNode {
+                name: name.into(),
+                nearest: nearest(name, self.names(&self.all)),
+            })
+        };
+        names.into_iter().map(find).collect()
+    }
+
+    /// The nodes that carry every one of `labels`.
+    pub fn with_labels(&self, labels: &Labels) -> Result<NodeSet, Refusal> {
+        labels.iter().try_fold(self.all.clone(), |nodes, (key, value)| {
+            match self.labelled.get(&(key.clone(), value.clone())) {
+                Some(labelled) => Ok(nodes.intersection(labelled)),
+                None => {
+                    let label = format!("{key}={value}");
+                    let known = self.labelled.keys().map(|(key, value)| format!("{key}={value}"));
+                    Err(Refusal::UnknownLabel { nearest: nearest(&label, known), label })
+                }
+            }
+        })
+    }
+
+    pub(crate) fn all_names(&self) -> &[String] {
+        &self.names
+    }
+
+    /// Each class that has some of `nodes`, with its number and those nodes.
+    pub(crate) fn split<'a, 'b>(
+        &'a self,
+        nodes: &'b NodeSet,
+    ) -> impl Iterator<Item = (usize, &'a Class, NodeSet)> + use<'a, 'b> {
+        self.classes.iter().enumerate().filter_map(|(number, class)| {
+            let members = class.nodes.intersection(nodes);
+            (!members.is_empty()).then_some((number, class, members))
+        })
+    }
+
+    fn place(&self, node: NodeId) -> Option<(usize, usize)> {
+        self.places.get(node.index()).copied().flatten()
+    }
+}
+
+/// The known text that `typed` is probably a slip for.
+fn nearest<T: AsRef<str>>(typed: &str, known: impl Iterator<Item = T>) -> Option<String> {
+    // Bounds the work that one mistyped name costs the writer.
+    const LONGEST: usize = 64;
+    const MOST_COMPARED: usize = 20_000;
+    if typed.len() > LONGEST {
+        return None;
+    }
+    let typed = typed.to_lowercase();
+    known
+        .take(MOST_COMPARED)
+        .map(|text| (strsim::levenshtein(&typed, text.as_ref()), text.as_ref().to_owned()))
+        .filter(|(distance, _)| *distance <= 2)
+        .min()
+        .map(|(_, text)| text)
+}

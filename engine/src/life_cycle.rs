@@ -1,0 +1,86 @@
+//! The steps that time alone makes due: expiries, starts and ends.
+
+use itertools::Itertools;
+
+use crate::book::Step;
+use crate::{
+    Event, Interval, Millijoules, Receipt, Reservation, ReservationId, State, Status, Time,
+};
+
+impl State {
+    /// When [`crate::Command::Tick`] next has something to decide: `now` or later.
+    pub fn next_deadline(&self, now: Time) -> Option<Time> {
+        let step = self.next_step().map_or(Time::NEVER, |(time, ..)| time.max(now));
+        Some(self.next_power(now, step)).filter(|&next| next < Time::NEVER)
+    }
+
+    /// Decides and applies all that is due. `on_event` also gets what [`State::apply`] returned.
+    pub fn tick(&mut self, now: Time, mut on_event: impl FnMut(Event, Option<Reservation>)) {
+        while let events = self.due(now)
+            && !events.is_empty()
+        {
+            for event in events {
+                let closed = self.apply(now, &event);
+                on_event(event, closed);
+            }
+        }
+    }
+
+    /// Reservations step first, one at a time, so that power follows a book that is up to date.
+    pub(crate) fn due(&self, now: Time) -> Vec<Event> {
+        let Some((_, step, id)) = self.next_step().filter(|(time, ..)| *time <= now) else {
+            return self.due_power(now);
+        };
+        let reservation = self.book.get(id).expect("steps belong to live reservations");
+        match step {
+            Step::Expire => vec![Event::Closed { id, status: Status::Expired }],
+            Step::End => self.closing(reservation, Status::Finished, now),
+            Step::Start if now < reservation.interval().end => vec![Event::Started(id)],
+            Step::Start => {
+                let start = reservation.interval().start;
+                let receipt =
+                    Receipt { interval: Interval::new(start, start), energy: Millijoules::ZERO };
+                vec![
+                    Event::Accounted { id, receipt },
+                    Event::Closed { id, status: Status::Finished },
+                ]
+            }
+        }
+    }
+
+    /// Its neighbours' receipts are settled too, while the agenda still shows whom they shared with.
+    pub(crate) fn closing(
+        &self,
+        reservation: &Reservation,
+        status: Status,
+        now: Time,
+    ) -> Vec<Event> {
+        let neighbours =
+            reservation.sliced_nodes().flat_map(|node| self.book.active_slices_on(node));
+        let neighbours = neighbours.filter(|other| other.id != reservation.id);
+        let settled = [reservation].into_iter().chain(neighbours);
+        let mut events = match reservation.status {
+            Status::Active => settled.filter_map(|each| self.account(each, now)).collect_vec(),
+            _ => Vec::new(),
+        };
+        events.push(Event::Closed { id: reservation.id, status });
+        events
+    }
+
+    /// While the clock is in doubt nothing ends, and so nothing starts where an end is overdue.
+    fn next_step(&self) -> Option<(Time, Step, ReservationId)> {
+        if !self.core.clock_in_doubt {
+            return self.book.steps().next();
+        }
+        let nodes = |id| self.book.get(id).map(Reservation::nodes).unwrap_or_default();
+        let mut overdue = crate::NodeSet::default();
+        self.book.steps().find(|&(_, step, id)| match step {
+            Step::Expire => true,
+            Step::Start if nodes(id).intersection(&overdue).is_empty() => true,
+            Step::Start | Step::End => {
+                overdue = overdue.union(&nodes(id));
+                false
+            }
+        })
+    }
+}

@@ -1,0 +1,188 @@
+//! Turns terms into a placement: the start, by the site's policy, and the nodes that add least.
+
+mod search;
+mod shared;
+mod sweep;
+
+use std::ops::RangeInclusive;
+
+use itertools::Itertools;
+use search::Search;
+
+use crate::accounting::Standing;
+use crate::admission::NodeAllowance;
+use crate::{
+    Alternative, AlternativeKind, Claim, Estimate, Explanation, Fit, Interval, Millijoules,
+    Placement, Policy, Refusal, Seconds, StartReason, State, Terms, Time, Timing,
+};
+
+/// A start this little in the past was typed as `now`.
+const TYPING_DELAY: Seconds = Seconds(5);
+/// How long `green` may hold back a movable booking that needs a boot, for others to share it.
+const HOLD_BACK: Seconds = Seconds::HOUR;
+/// How far past the offer a start that saves energy is looked for.
+const LOOK_AHEAD: Seconds = Seconds::DAY;
+const RUNNERS_UP: usize = 2;
+
+/// Starts with what each adds to the site's plan: cheapest first, then earliest.
+type Costs = Vec<(Millijoules, Time)>;
+
+struct Planner<'a> {
+    search: Search<'a>,
+    /// The starts that the owner's limits allow, in order.
+    allowed: Vec<RangeInclusive<Time>>,
+}
+
+impl State {
+    /// When the terms cannot be met, the placement is a counter-offer. With `look_around`, it also
+    /// lists the alternatives that take a search of their own.
+    pub(crate) fn plan(
+        &self,
+        now: Time,
+        terms: &Terms,
+        allowance: Option<NodeAllowance>,
+        look_around: bool,
+    ) -> Result<Placement, Refusal> {
+        let search = Search::new(self, now, terms)?;
+        let (first, last) = self.starts_within(now, terms)?.into_inner();
+        let duration = terms.duration;
+        let allowed = match &allowance {
+            Some(allowance) => allowance.starts(search.least_nodes(), duration, now),
+            None => vec![now..=Time::NEVER],
+        };
+        let planner = Planner { search, allowed };
+        if let Some(allowance) = allowance
+            && planner.allowed_within(first, last.max(first)).next().is_none()
+        {
+            allowance.check(
+                planner.search.least_nodes(),
+                Interval::lasting(first, duration),
+                true,
+            )?;
+        }
+
+        let policy = self.site().policy;
+        let is_window = matches!(terms.timing, Timing::Window { .. });
+        let chooses = is_window && first < last && matches!(policy, Policy::Green | Policy::Paper);
+        let costs = if chooses { planner.costs(first, last) } else { Costs::new() };
+        let fixed = (first == last).then(|| planner.search.select(first)).flatten();
+        let (start, reason) = match costs.first() {
+            Some(&(_, start)) if policy == Policy::Green && terms.movable => {
+                match planner.held_back(&costs, last) {
+                    Some(later) => (later, StartReason::HeldBack),
+                    None => (start, StartReason::LeastEnergy),
+                }
+            }
+            Some(&(_, start)) => (start, StartReason::LeastEnergy),
+            None if fixed.is_some() => (first, StartReason::Fixed),
+            None => match planner.earliest(first) {
+                start if start <= last => (start, StartReason::Earliest),
+                start => (start, StartReason::CounterOffer),
+            },
+        };
+        let selection =
+            fixed.or_else(|| planner.search.select(start)).expect("the start was found free");
+
+        let mut others = runners_up(&costs, start);
+        if look_around {
+            let latest = (start + LOOK_AHEAD).min(now + self.site().limits.horizon - duration);
+            let from = if is_window && reason != StartReason::CounterOffer { first } else { start };
+            let best = planner.costs(from, latest).into_iter().next();
+            let saves = best.filter(|(added, _)| *added < selection.added);
+            others.extend(saves.map(|(added, start)| (AlternativeKind::LeastEnergy, added, start)));
+        }
+        let alternatives = (others.into_iter())
+            .map(|(kind, added, start)| Alternative {
+                kind,
+                start,
+                saving: selection.added - added,
+            })
+            .collect();
+
+        let nodes = selection.taken.iter().map(|choice| &choice.nodes).collect();
+        let interval = Interval::lasting(start, duration);
+        let claims = vec![Claim { nodes, share: planner.search.share, interval }];
+        let running = self.running_energy(&claims, Standing::Proposed);
+        let (taken, passed_over) = (selection.taken, selection.passed_over);
+        Ok(Placement {
+            claims,
+            estimate: Estimate { running, switching: selection.switching, added: selection.added },
+            explanation: Explanation { reason, taken, passed_over, alternatives },
+        })
+    }
+
+    /// The starts that meet the terms. There may be none left, if the deadline is near.
+    fn starts_within(&self, now: Time, terms: &Terms) -> Result<RangeInclusive<Time>, Refusal> {
+        let duration = terms.duration;
+        let (first, last) = match terms.timing {
+            Timing::Earliest { after } => (after.unwrap_or(now).max(now), Time::NEVER),
+            Timing::At(time) if time < now - TYPING_DELAY => {
+                return Err(Refusal::InThePast { what: "start", time, now });
+            }
+            Timing::At(time) => (time.max(now), time.max(now)),
+            Timing::Window { by, .. } if by <= now => {
+                return Err(Refusal::InThePast { what: "deadline", time: by, now });
+            }
+            Timing::Window { after: Some(after), by } if after + duration > by => {
+                return Err(Refusal::WindowTooShort { after, by, duration });
+            }
+            Timing::Window { after, by } => {
+                self.check_horizon(now, by)?;
+                (after.unwrap_or(now).max(now), by - duration)
+            }
+        };
+        self.check_horizon(now, first + duration)?;
+        Ok(first..=last)
+    }
+}
+
+impl Planner<'_> {
+    fn allowed_within(&self, first: Time, last: Time) -> impl Iterator<Item = (Time, Time)> {
+        let cut =
+            move |range: &RangeInclusive<Time>| (first.max(*range.start()), last.min(*range.end()));
+        self.allowed.iter().map(cut).filter(|(first, last)| first <= last)
+    }
+
+    fn earliest(&self, from: Time) -> Time {
+        self.allowed_within(from, Time::NEVER)
+            .find_map(|(first, last)| {
+                Some(self.search.earliest(first)).filter(|&start| start <= last)
+            })
+            .expect("every agenda and every allowance ends free")
+    }
+
+    fn costs(&self, first: Time, last: Time) -> Costs {
+        let allowed = self.allowed_within(first, last);
+        let mut costs: Costs =
+            allowed.flat_map(|(first, last)| self.search.costs(first, last)).collect();
+        costs.sort_unstable();
+        costs
+    }
+
+    /// The latest start within [`HOLD_BACK`] of the best one that costs the same, if that needs a boot.
+    fn held_back(&self, costs: &Costs, last: Time) -> Option<Time> {
+        let (least, best) = costs[0];
+        self.search.select(best)?.taken.iter().find(|choice| choice.fit == Fit::Booted)?;
+        let nearer;
+        let costs = match best + HOLD_BACK {
+            latest if latest < last => {
+                nearer = self.costs(best, latest);
+                &nearer
+            }
+            _ => costs,
+        };
+        let equal = costs.iter().take_while(|(added, _)| *added == least);
+        equal.map(|&(_, start)| start).last().filter(|&start| start > best)
+    }
+}
+
+/// The earliest start in the window, and the next best ones that differ in cost.
+fn runners_up(costs: &Costs, chosen: Time) -> Vec<(AlternativeKind, Millijoules, Time)> {
+    let earliest = costs.iter().min_by_key(|(added, start)| (start, added)).copied();
+    let dearer = costs.iter().dedup_by(|one, other| one.0 == other.0).skip(1);
+    let dearer = dearer.filter(|(_, start)| Some(*start) != earliest.map(|(_, start)| start));
+    let earliest = earliest.map(|(added, start)| (AlternativeKind::Earliest, added, start));
+    let dearer = dearer.map(|&(added, start)| (AlternativeKind::RunnerUp, added, start));
+    let others = earliest.into_iter().filter(|(.., start)| *start != chosen);
+    others.chain(dearer.filter(|(.., start)| *start != chosen).take(RUNNERS_UP)).collect()
+}

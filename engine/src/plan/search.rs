@@ -1,0 +1,226 @@
+//! The nodes that could serve a request, and the cheapest of them at one start.
+
+use std::borrow::Cow;
+
+use crate::agenda::{Agenda, Gaps};
+use crate::{
+    Class, Fit, Interval, Load, Millijoules, NodeChoice, NodeSet, Refusal, Seconds, Share, Size,
+    State, Terms, Time,
+};
+
+const PASSED_OVER: usize = 3;
+
+pub(super) struct Search<'a> {
+    pub agenda: &'a Agenda,
+    pub now: Time,
+    pub duration: Seconds,
+    pub share: Share,
+    /// The weight that the chosen nodes must reach together.
+    pub need: u32,
+    pub pools: Vec<Pool<'a>>,
+}
+
+/// The nodes of one class that match the request.
+pub(super) struct Pool<'a> {
+    pub class: &'a Class,
+    pub gaps: &'a Gaps,
+    /// `None` if the whole class matches.
+    only: Option<NodeSet>,
+    /// What one node counts for: 1, or its cores when the request is for cores.
+    pub weight: u32,
+    /// What the booking uses on an otherwise empty node, beyond the node being off.
+    pub work: Millijoules,
+}
+
+impl Pool<'_> {
+    pub fn matching<'a>(&self, nodes: &'a NodeSet) -> Cow<'a, NodeSet> {
+        self.only.as_ref().map_or(Cow::Borrowed(nodes), |only| Cow::Owned(nodes.intersection(only)))
+    }
+}
+
+/// Nodes that cost the same.
+pub(super) struct Lot<T> {
+    pub each: Millijoules,
+    pub weight: u32,
+    pub count: u32,
+    pub what: T,
+}
+
+/// Sorts the lots and pairs each with how many of its nodes are needed, cheapest first. This is
+/// exact when the weights are equal, and greedy by cost per core otherwise.
+pub(super) fn cheapest<T>(
+    lots: &mut [Lot<T>],
+    mut need: u32,
+) -> impl Iterator<Item = (&Lot<T>, u32)> {
+    lots.sort_by(|one, other| (one.each * other.weight).cmp(&(other.each * one.weight)));
+    lots.iter().map(move |lot| {
+        let taken = lot.count.min(need.div_ceil(lot.weight));
+        need = need.saturating_sub(taken.saturating_mul(lot.weight));
+        (lot, taken)
+    })
+}
+
+/// Where a lot's nodes are, and how they stand towards the booking.
+pub(super) struct Standing<'a> {
+    pub pool: usize,
+    pub nodes: Cow<'a, NodeSet>,
+    pub fit: Fit,
+    /// For each node.
+    pub switching: Millijoules,
+}
+
+#[derive(Default)]
+pub(super) struct Selection {
+    pub taken: Vec<NodeChoice>,
+    pub passed_over: Vec<NodeChoice>,
+    pub added: Millijoules,
+    pub switching: Millijoules,
+}
+
+impl<'a> Search<'a> {
+    /// Refuses what the site could not serve even if it were empty.
+    pub fn new(state: &'a State, now: Time, terms: &Terms) -> Result<Self, Refusal> {
+        let (need, share) = match terms.size {
+            Size::Nodes(0) => return Err(Refusal::NothingAsked("node")),
+            Size::NodesWithCores(0) => return Err(Refusal::NothingAsked("core")),
+            Size::Slice(amount) if amount.cores == 0 => return Err(Refusal::NothingAsked("core")),
+            _ if terms.duration <= Seconds::ZERO => return Err(Refusal::NothingAsked("second")),
+            Size::Nodes(need) | Size::NodesWithCores(need) => (need, Share::Whole),
+            Size::Slice(amount) => (1, Share::Slice(amount)),
+        };
+        let by_cores = matches!(terms.size, Size::NodesWithCores(_));
+        let labelled = state.inventory.with_labels(&terms.labels)?;
+        let matching =
+            terms.among.as_ref().map(|among| among.intersection(&labelled)).unwrap_or(labelled);
+        let mut pools = Vec::new();
+        let mut available = 0;
+        for (number, class, nodes) in state.inventory.split(&matching) {
+            let load = match share {
+                Share::Whole => Load::FULL,
+                Share::Slice(amount) if amount.fits_in(class.capacity) => {
+                    amount.load_on(class.capacity)
+                }
+                Share::Slice(_) => continue,
+            };
+            let weight = if by_cores { class.capacity.cores.min(need) } else { 1 };
+            available += u64::from(nodes.len()) * u64::from(weight);
+            pools.push(Pool {
+                class,
+                gaps: &state.agenda.gaps[number],
+                only: (nodes != class.nodes).then_some(nodes),
+                weight,
+                work: (class.profile.power(load) - class.profile.off) * terms.duration,
+            });
+        }
+        match share {
+            _ if available >= u64::from(need) => Ok(Self {
+                agenda: &state.agenda,
+                now,
+                duration: terms.duration,
+                share,
+                need,
+                pools,
+            }),
+            Share::Slice(amount) => Err(Refusal::SliceTooLarge(amount)),
+            Share::Whole => Err(Refusal::TooLarge {
+                asked: need,
+                available,
+                unit: if by_cores { "cores" } else { "nodes" },
+                pool: if matching == *state.inventory.nodes() {
+                    "the site has"
+                } else {
+                    "the filter matches"
+                },
+            }),
+        }
+    }
+
+    pub fn least_nodes(&self) -> u32 {
+        self.need.div_ceil(self.pools.iter().map(|pool| pool.weight).max().unwrap_or(1))
+    }
+
+    pub fn earliest(&self, from: Time) -> Time {
+        let unshared = self.earliest_in_gaps(from);
+        let shared = self.shared_nodes(from, unshared);
+        let starts = shared.iter().filter_map(|node| node.costs(self, from, unshared).next());
+        starts.fold(unshared, |earliest, (_, start)| earliest.min(start))
+    }
+
+    /// Feasible starts from `first` to `last` with what each adds. The least of all is among them.
+    pub fn costs(&self, first: Time, last: Time) -> Vec<(Millijoules, Time)> {
+        let mut costs = self.costs_in_gaps(first, last);
+        for node in self.shared_nodes(first, last) {
+            costs.extend(node.costs(self, first, last));
+        }
+        costs
+    }
+
+    /// The nodes that add least energy at `start`. Among equals, the tightest gap wins.
+    pub fn select(&self, start: Time) -> Option<Selection> {
+        let mut lots: Vec<_> = self
+            .shared_nodes(start, start)
+            .iter()
+            .filter_map(|node| node.lot(self, start))
+            .collect();
+        let booked = Interval::lasting(start, self.duration);
+        for (number, pool) in self.pools.iter().enumerate() {
+            let mut flat_weight = 0;
+            for (gap, nodes) in pool.gaps.around(booked) {
+                let nodes = pool.matching(nodes);
+                if nodes.is_empty() || pool.class.ready_at(gap, self.now) > start {
+                    continue;
+                }
+                let (count, fit) = (nodes.len(), pool.class.fit(gap, booked, self.now));
+                let switching = pool.class.switching(gap, booked, self.now);
+                let what = Standing { pool: number, nodes, fit, switching };
+                lots.push(Lot { each: pool.work + switching, weight: pool.weight, count, what });
+                // From the first flat gap on they all cost the same, so enough of them is enough.
+                if matches!(fit, Fit::Booted | Fit::AlwaysOn) {
+                    flat_weight += u64::from(count) * u64::from(pool.weight);
+                    if flat_weight > u64::from(self.need) {
+                        break;
+                    }
+                }
+            }
+        }
+        let found: u64 = lots.iter().map(|lot| u64::from(lot.count) * u64::from(lot.weight)).sum();
+        (found >= u64::from(self.need)).then(|| self.take(&mut lots))
+    }
+
+    fn take(&self, lots: &mut [Lot<Standing>]) -> Selection {
+        let mut selection = Selection::default();
+        let mut taken_kinds: Vec<(_, Vec<NodeSet>, Millijoules)> = Vec::new();
+        let mut passed_kinds = Vec::new();
+        for (lot, count) in cheapest(lots, self.need) {
+            let Standing { pool, ref nodes, fit, switching } = lot.what;
+            let taken = nodes.lowest(count);
+            if count < lot.count
+                && passed_kinds.len() < PASSED_OVER
+                && !passed_kinds.contains(&(pool, fit))
+            {
+                passed_kinds.push((pool, fit));
+                let nodes = nodes.without(&taken).lowest(1);
+                selection.passed_over.push(NodeChoice { nodes, fit, added: lot.each });
+            }
+            if count == 0 {
+                continue;
+            }
+            selection.added += lot.each * count;
+            selection.switching += switching.max(Millijoules::ZERO) * count;
+            match taken_kinds.iter_mut().find(|(kind, ..)| *kind == (pool, fit)) {
+                None => taken_kinds.push(((pool, fit), vec![taken], lot.each * count)),
+                Some((_, sets, added)) => {
+                    sets.push(taken);
+                    *added += lot.each * count;
+                }
+            }
+        }
+        let choice = |((_, fit), sets, added): (_, Vec<_>, _)| NodeChoice {
+            nodes: sets.iter().collect(),
+            fit,
+            added,
+        };
+        selection.taken = taken_kinds.into_iter().map(choice).collect();
+        selection
+    }
+}

@@ -1,0 +1,113 @@
+//! Places a slice beside other slices on one node.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use super::search::{Lot, Search, Standing};
+use crate::agenda::Gap;
+use crate::{Amount, Fit, Interval, Millijoules, NodeId, NodeSet, Seconds, Share, Time};
+
+/// A node that carries slices, with its gaps over the time searched.
+pub(super) struct SharedNode {
+    node: NodeId,
+    pool: usize,
+    amount: Amount,
+    /// In order.
+    gaps: Vec<Gap>,
+}
+
+impl Search<'_> {
+    /// The matching nodes on which a slice that starts from `first` to `last` could meet another.
+    pub(super) fn shared_nodes(&self, first: Time, last: Time) -> Vec<SharedNode> {
+        let Share::Slice(amount) = self.share else { return Vec::new() };
+        let within = Interval::new(first, last + self.duration);
+        let mut found = Vec::new();
+        for (number, pool) in self.pools.iter().enumerate() {
+            let matching = pool.matching(&pool.class.nodes);
+            let shared = matching
+                .ranges()
+                .flat_map(|ids| self.agenda.shared.range(NodeId(ids.start)..NodeId(ids.end)));
+            let has_room =
+                |used: Amount| !used.is_zero() && (used + amount).fits_in(pool.class.capacity);
+            let mut gaps: BTreeMap<NodeId, Vec<Gap>> = shared
+                .filter(|(_, usage)| usage.stretches(within).any(|(_, used)| has_room(used)))
+                .map(|(node, _)| (*node, Vec::new()))
+                .collect();
+            let nodes: NodeSet = gaps.keys().copied().collect();
+            for (gap, members) in pool.gaps.overlapping(within).take_while(|_| !nodes.is_empty()) {
+                for node in members.intersection(&nodes).iter() {
+                    gaps.entry(node).or_default().push(gap);
+                }
+            }
+            found.extend(gaps.into_iter().map(|(node, mut gaps)| {
+                gaps.sort_unstable_by_key(|gap| gap.start);
+                SharedNode { node, pool: number, amount, gaps }
+            }));
+        }
+        found
+    }
+}
+
+impl SharedNode {
+    /// The feasible starts at which the cost bends, earliest first, with what each adds.
+    pub fn costs(
+        &self,
+        search: &Search,
+        first: Time,
+        last: Time,
+    ) -> impl Iterator<Item = (Millijoules, Time)> {
+        let class = search.pools[self.pool].class;
+        let within = Interval::new(first, last + search.duration);
+        let mut edges: Vec<_> =
+            search.agenda.use_of(self.node, within).map(|(stretch, _)| stretch.start).collect();
+        for &gap in &self.gaps {
+            let (from, to) = class.flat_starts(gap, Seconds::ZERO, search.now).into_inner();
+            edges.extend([class.ready_at(gap, search.now), from, to, gap.end]);
+        }
+        let starts = edges.into_iter().flat_map(|edge| [edge, edge - search.duration]);
+        let mut starts: Vec<_> =
+            starts.chain([first, last]).filter(|start| (first..=last).contains(start)).collect();
+        starts.sort_unstable();
+        starts.dedup();
+        starts.into_iter().filter_map(move |start| {
+            self.cost(search, start).map(|(work, switching, _)| (work + switching, start))
+        })
+    }
+
+    /// `None` if the slice does not fit at `start`, or would have the node to itself.
+    pub fn lot(&self, search: &Search, start: Time) -> Option<Lot<Standing<'static>>> {
+        let (work, switching, _) = self.cost(search, start).filter(|(.., shares)| *shares)?;
+        let what = Standing {
+            pool: self.pool,
+            nodes: Cow::Owned(self.node.into()),
+            fit: Fit::Shared,
+            switching,
+        };
+        Some(Lot { each: work + switching, weight: 1, count: 1, what })
+    }
+
+    /// The added work and switching, and whether the slice meets another.
+    fn cost(&self, search: &Search, start: Time) -> Option<(Millijoules, Millijoules, bool)> {
+        let class = search.pools[self.pool].class;
+        let power = |used: Amount| class.profile.power(used.load_on(class.capacity));
+        let (mut work, mut switching, mut shares) = (Millijoules::ZERO, Millijoules::ZERO, false);
+        for (stretch, used) in
+            search.agenda.use_of(self.node, Interval::lasting(start, search.duration))
+        {
+            let together = Some(used + self.amount).filter(|all| all.fits_in(class.capacity))?;
+            let before = if used.is_zero() {
+                let gap = *self.gaps.get(self.gaps.partition_point(|gap| gap.end < stretch.end))?;
+                if class.ready_at(gap, search.now) > stretch.start {
+                    return None;
+                }
+                switching += class.switching(gap, stretch, search.now);
+                class.profile.off
+            } else {
+                shares = true;
+                power(used)
+            };
+            work += (power(together) - before) * stretch.length();
+        }
+        Some((work, switching, shares))
+    }
+}

@@ -1,0 +1,161 @@
+//! Every way to say no, each with its rule and its remedy.
+
+use itertools::Itertools;
+
+use crate::{Amount, Placement, ReservationId, Seconds, Status, Time, UserName};
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, strum::IntoStaticStr)]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
+pub enum Refusal {
+    #[error("a booking needs at least one {0}; ask for 1 or more")]
+    NothingAsked(&'static str),
+    #[error("the {what} {time} is in the past (it is now {now}); give a later time")]
+    InThePast { what: &'static str, time: Time, now: Time },
+    #[error(
+        "the window from {after} to {by} is shorter than the duration, {duration}; widen the \
+             window or shorten the booking"
+    )]
+    WindowTooShort { after: Time, by: Time, duration: Seconds },
+    #[error("the end {end} is not after the start, {start}; give a later end, or cancel")]
+    EndsBeforeStart { start: Time, end: Time },
+    #[error("the site has no node {name:?}; {}", hint(nearest))]
+    UnknownNode { name: String, nearest: Option<String> },
+    #[error("no node has the label {label:?}; {}", hint(nearest))]
+    UnknownLabel { label: String, nearest: Option<String> },
+    #[error("too many {unit} requested: {asked}, where {pool} {available}; ask for fewer")]
+    TooLarge { asked: u32, available: u64, unit: &'static str, pool: &'static str },
+    #[error(
+        "no matching node has {0}; ask for less, or for whole nodes (`eridis nodes` lists them)"
+    )]
+    SliceTooLarge(Amount),
+    #[error("a request id has 1 to 128 printable ASCII characters; choose another")]
+    BadRequestId,
+    #[error(
+        "the request id {request_id:?} made reservation {id}, which asked for something else; \
+             use a new id for a new request"
+    )]
+    RequestIdReused { request_id: String, id: ReservationId },
+
+    #[error("the terms cannot be met, as too few nodes are free or ready in time; the earliest \
+             possible start is {}", counter_offer.interval().start)]
+    NoRoom { counter_offer: Box<Placement> },
+    #[error("another booking needs those nodes; the latest possible end is {latest_end}")]
+    Conflict { latest_end: Time },
+    #[error(
+        "bookings must end within {horizon} (limits.horizon), which is by {latest}; ask for an \
+             earlier time or a shorter booking"
+    )]
+    BeyondHorizon { horizon: Seconds, latest: Time },
+    #[error(
+        "{asked} is longer than the {limit} that a booking may last (limits.max_duration); \
+             shorten it or ask an operator"
+    )]
+    TooLong { asked: Seconds, limit: Seconds },
+    #[error("you would hold {total} nodes at once, and the limit is {limit} (limits.max_nodes); {}",
+            passes_at.map_or("ask for fewer".into(), |at| format!("ask for fewer, or start at {at}")))]
+    TooManyNodes { total: u32, limit: u32, passes_at: Option<Time> },
+    #[error(
+        "you have {limit} unanswered offers, which is the limit (limits.max_holds); confirm or \
+             decline one, or let it expire"
+    )]
+    TooManyHolds { limit: u32 },
+
+    /// Also said of a reservation that is over and has left memory: see
+    /// [`crate::State::decide_over`].
+    #[error("there is no reservation {0}; `eridis list` shows those that exist")]
+    UnknownReservation(ReservationId),
+    #[error("the offer {0} has expired; reserve again")]
+    HoldExpired(ReservationId),
+    #[error("reservation {id} is {status}; {remedy}")]
+    WrongState { id: ReservationId, status: Status, remedy: &'static str },
+    #[error("reservation {id} belongs to {owner}; only they or an operator can change it")]
+    NotOwner { id: ReservationId, owner: UserName },
+    #[error("only an operator may do this; ask one, or use an operator's token")]
+    NotOperator,
+
+    #[error(
+        "a user name has up to 64 letters, digits and . _ - @, and starts with a letter or a \
+             digit; choose another"
+    )]
+    BadUserName,
+    #[error(
+        "the user {0} exists already; choose another name, or run `eridis user token {0}` for \
+             a new token"
+    )]
+    UserExists(UserName),
+    #[error("there is no user {0:?}; `eridis user list` shows those that exist")]
+    UnknownUser(UserName),
+    #[error("{name} still has the reservations {}; cancel them first", listed(reservations))]
+    UserHasBookings { name: UserName, reservations: Vec<ReservationId> },
+    #[error("{0} is the only operator; add another one first")]
+    LastOperator(UserName),
+    #[error(
+        "the new site removes or shrinks {}, which the reservations {} need; cancel them \
+             first, or keep those nodes",
+        listed(nodes),
+        listed(reservations)
+    )]
+    NodesBooked { nodes: Vec<String>, reservations: Vec<ReservationId> },
+}
+
+/// What a client can do about a refusal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RefusalKind {
+    /// The request is wrong, whatever is booked.
+    Invalid,
+    NotFound,
+    AlreadyExists,
+    Denied,
+    /// It goes past a limit of the site.
+    Limit,
+    /// It does not fit what is booked now.
+    Precondition,
+}
+
+impl Refusal {
+    /// A stable name for programs, such as `NO_ROOM`.
+    pub fn reason(&self) -> &'static str {
+        self.into()
+    }
+
+    pub fn kind(&self) -> RefusalKind {
+        use Refusal::*;
+        match self {
+            NothingAsked(_) | InThePast { .. } | WindowTooShort { .. } | EndsBeforeStart { .. } => {
+                RefusalKind::Invalid
+            }
+            UnknownNode { .. } | UnknownLabel { .. } | TooLarge { .. } | SliceTooLarge(_) => {
+                RefusalKind::Invalid
+            }
+            BadRequestId | BadUserName => RefusalKind::Invalid,
+            UnknownReservation(_) | UnknownUser(_) => RefusalKind::NotFound,
+            RequestIdReused { .. } | UserExists(_) => RefusalKind::AlreadyExists,
+            NotOwner { .. } | NotOperator => RefusalKind::Denied,
+            BeyondHorizon { .. } | TooLong { .. } | TooManyNodes { .. } | TooManyHolds { .. } => {
+                RefusalKind::Limit
+            }
+            NoRoom { .. } | Conflict { .. } | HoldExpired(_) | WrongState { .. } => {
+                RefusalKind::Precondition
+            }
+            UserHasBookings { .. } | LastOperator(_) | NodesBooked { .. } => {
+                RefusalKind::Precondition
+            }
+        }
+    }
+}
+
+fn hint(nearest: &Option<String>) -> String {
+    match nearest {
+        Some(nearest) => format!("did you mean {nearest}?"),
+        None => "`eridis nodes` lists the nodes and their labels".into(),
+    }
+}
+
+fn listed(items: &[impl std::fmt::Display]) -> String {
+    const SHOWN: usize = 20;
+    let shown = items.iter().take(SHOWN).join(", ");
+    match items.len().saturating_sub(SHOWN) {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}

@@ -1,0 +1,42 @@
+//! Who may do what.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+pub type UserName = Arc<str>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[strum(serialize_all = "snake_case")]
+pub enum Role {
+    User,
+    Operator,
+}
+
+/// The hash of a token. The engine never sees the token itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct TokenDigest(pub [u8; 32]);
+
+/// Who gives a command.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Actor {
+    /// The process that runs the engine. It has an operator's rights.
+    System,
+    User(UserName),
+}
+
+impl Actor {
+    /// Also the owner of what the actor books. No user can take the name of [`Actor::System`].
+    pub fn name(&self) -> UserName {
+        match self {
+            Self::System => "(system)".into(),
+            Self::User(name) => name.clone(),
+        }
+    }
+}
+
+pub(crate) fn is_valid_name(name: &str) -> bool {
+    name.len() <= 64
+        && name.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && name.chars().all(|letter| letter.is_ascii_alphanumeric() || "._-@".contains(letter))
+}
