@@ -1,4 +1,21 @@
+mod carbon;
 mod hostlist;
+mod site;
+mod trace;
+mod typed;
+
+use jiff::tz::TimeZone;
+use tempfile::NamedTempFile;
+
+fn paris() -> TimeZone {
+    TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap()
+}
+
+fn file_with(bytes: impl AsRef<[u8]>) -> NamedTempFile {
+    let file = NamedTempFile::new().unwrap();
+    std::fs::write(&file, bytes).unwrap();
+    file
+}
 
 /// Checks that `result` is an error whose message has every one of `parts`.
 #[track_caller]

@@ -1,0 +1,101 @@
+//! Durations, sizes and times as users type them.
+
+use eridis_engine::{Seconds, Time};
+use jiff::Timestamp;
+use jiff::civil::{self, Date};
+use jiff::tz::TimeZone;
+
+use crate::Invalid;
+use crate::calendar::{DateOrder, Written, time_of_day};
+use crate::error::quoted;
+
+/// Reads `90s`, `1h30m`, `2d` or `0`.
+pub fn duration(text: &str) -> Result<Seconds, Invalid> {
+    let invalid = |cause: &str| Err(Invalid(format!("{} {cause}", quoted(text))));
+    let mut units = text.split(|letter: char| !letter.is_alphabetic());
+    if units.any(|unit| unit == "M" || unit.to_lowercase().starts_with("mo")) {
+        return invalid("is unclear; write minutes as m, and months in days, such as 30d");
+    }
+    match humantime::parse_duration(&text.trim().to_lowercase()) {
+        Ok(length) if length.subsec_nanos() > 0 => invalid("is not in whole seconds; round it"),
+        Ok(length) if length.as_secs() <= Seconds::CENTURY.0 as u64 => {
+            Ok(Seconds(length.as_secs() as i64))
+        }
+        Ok(_) | Err(humantime::DurationError::NumberOverflow) => {
+            invalid("is longer than 100 years; give a shorter duration")
+        }
+        Err(_) => invalid("is not a duration; write it with units, like 90s, 1h30m or 2d"),
+    }
+}
+
+/// Reads `16GiB` or `2TB`, in bytes. A lone letter, as in `16G`, is binary, as it is in Slurm.
+pub fn size(text: &str) -> Result<u64, Invalid> {
+    let text = text.trim();
+    let config = match text.ends_with(['b', 'B']) {
+        true => parse_size::Config::new().with_decimal(),
+        false => parse_size::Config::new().with_binary(),
+    };
+    let has_unit = text.ends_with(char::is_alphabetic);
+    match config.parse_size(text) {
+        Ok(bytes) if has_unit || bytes == 0 => Ok(bytes),
+        Err(parse_size::Error::PosOverflow) => {
+            Err(Invalid(format!("{} is more than 16EiB; give a smaller size", quoted(text))))
+        }
+        _ => Err(Invalid(format!(
+            "{} is not a size; write it with a unit, like 512MiB, 16GiB or 2TB",
+            quoted(text)
+        ))),
+    }
+}
+
+/// Reads RFC 3339, `now`, `+2h`, `tomorrow 09:00`, `friday 18:00`, `14:00` or `2027-03-01 14:00`.
+/// A day alone means its start. A weekday, or a time of day alone, means the next one to come.
+pub fn time(text: &str, now: Time, zone: &TimeZone) -> Result<Time, Invalid> {
+    let lower = text.trim().to_lowercase();
+    if lower == "now" {
+        return Ok(now);
+    }
+    let offset = lower.strip_prefix("now").unwrap_or(&lower).trim_start();
+    if let Some(ahead) = offset.strip_prefix('+').or(lower.strip_prefix("in ")) {
+        return Ok(now + duration(ahead)?);
+    }
+    let wall = Timestamp::from_second(now.0).map(|now| zone.to_datetime(now));
+    match wall.ok().and_then(|wall| relative(&lower, wall)) {
+        Some(local) => Written { local, offset: None }.instant(zone),
+        None if lower.starts_with(|first: char| first.is_ascii_digit()) => {
+            Written::parse(text, DateOrder::Unknown)?.instant(zone)
+        }
+        None => Written::parse(text, DateOrder::Unknown)
+            .map_err(|_| {
+                Invalid(format!(
+                    "{} is not a time; write it like now, +2h, tomorrow 09:00, friday 18:00 or \
+                     2027-03-01 14:00",
+                    quoted(text)
+                ))
+            })?
+            .instant(zone),
+    }
+}
+
+fn relative(text: &str, now: civil::DateTime) -> Option<civil::DateTime> {
+    let days = || std::iter::successors(Some(now.date()), |day| day.tomorrow().ok()).take(8);
+    // The minute that is running has not passed, so it must not mean tomorrow.
+    let this_minute = now.date().at(now.hour(), now.minute(), 0, 0);
+    let next = |clock, wanted: &dyn Fn(&Date) -> bool| {
+        let mut times = days().filter(wanted).map(|day| day.to_datetime(clock));
+        times.find(|&time| time >= this_minute).map(|time| time.max(now))
+    };
+    if let Some(clock) = time_of_day(text) {
+        return next(clock, &|_| true);
+    }
+    let (word, clock) = match text.split_once(' ') {
+        Some((word, clock)) => (word, time_of_day(clock.strip_prefix("at ").unwrap_or(clock))?),
+        None => (text, civil::Time::midnight()),
+    };
+    match word {
+        "today" => Some(now.date().to_datetime(clock)),
+        "tomorrow" => Some(days().nth(1)?.to_datetime(clock)),
+        _ if word.len() < 3 => None,
+        _ => next(clock, &|day| day.strftime("%A").to_string().to_lowercase().starts_with(word)),
+    }
+}
