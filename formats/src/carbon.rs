@@ -59,6 +59,13 @@ pub fn read(path: &Path, zone: &TimeZone) -> Result<Series, FileError> {
     let table = table.ok_or_else(|| {
         origin.error("no row has a time and a value; write rows like 2027-03-01 14:00,250")
     })?;
+    if let Some(above) = &table.above
+        && time_column(&table.first).is_some_and(|column| is_time(above.cell(column)))
+    {
+        return Err(
+            origin.error_at(above.line, "the row has no number; give one, or remove the row")
+        );
+    }
     let columns =
         Columns::find(&table).map_err(|cause| origin.error_at(table.first.line, cause))?;
     let zone = if columns.in_utc { &TimeZone::UTC } else { zone };
@@ -94,11 +101,12 @@ pub fn read(path: &Path, zone: &TimeZone) -> Result<Series, FileError> {
     Ok(Series { origin: origin.0, column: columns.heading, steps })
 }
 
+fn is_time(cell: &str) -> bool {
+    let orders = [DateOrder::DayFirst, DateOrder::MonthFirst];
+    orders.into_iter().any(|order| Written::parse(cell, order).is_ok())
+}
+
 fn time_column(row: &Row) -> Option<usize> {
-    let is_time = |cell| {
-        let orders = [DateOrder::DayFirst, DateOrder::MonthFirst];
-        orders.into_iter().any(|order| Written::parse(cell, order).is_ok())
-    };
     row.cells().position(is_time).filter(|_| row.cells().any(|cell| number(cell).is_some()))
 }
 

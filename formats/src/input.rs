@@ -47,7 +47,13 @@ impl Input {
             if magic == GZIP_MAGIC {
                 bytes = Box::new(MultiGzDecoder::new(bytes));
             }
-            peek(Limited { text: DecodeReaderBytes::new(bytes), read: 0, most_mib }, HEAD_BYTES)
+            let text = Limited { text: DecodeReaderBytes::new(bytes), read: 0, most_mib };
+            let (head, text) = peek(text, HEAD_BYTES)?;
+            if head.contains(&b'\n') || !head.contains(&b'\r') {
+                return Ok((head, text));
+            }
+            // A spreadsheet's "CSV (Macintosh)" ends lines with a carriage return alone.
+            peek(Cursor::new(io::read_to_string(text)?.replace('\r', "\n")), HEAD_BYTES)
         };
         let (head, text) = open().map_err(|error| origin.error(error))?;
         Ok(Self { origin, head: String::from_utf8_lossy(&head).into(), text: BufReader::new(text) })

@@ -17,13 +17,17 @@ pub(crate) struct Row {
 
 impl Row {
     pub fn cells(&self) -> impl Iterator<Item = &str> {
-        self.cells.iter().map(str::trim)
+        self.cells.iter().map(bare)
     }
 
     /// Empty past the end of the row.
     pub fn cell(&self, column: usize) -> &str {
-        self.cells.get(column).unwrap_or_default().trim()
+        bare(self.cells.get(column).unwrap_or_default())
     }
+}
+
+fn bare(cell: &str) -> &str {
+    cell.trim_matches(|letter: char| letter.is_whitespace() || letter == '"')
 }
 
 /// Where a table is in its file.

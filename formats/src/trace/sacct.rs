@@ -1,6 +1,6 @@
 //! Slurm's accounting log, as `sacct --parsable2` prints it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use eridis_engine::{Interval, Seconds, Time};
 use jiff::tz::TimeZone;
@@ -34,11 +34,15 @@ pub(super) fn read(input: Input, table: &Table, zone: &TimeZone) -> Result<Trace
         origin.error_at(table.first.line, cause)
     })?;
     let mut unfinished: Option<Unfinished> = None;
-    let give_up = |unfinished: Option<Unfinished>| match unfinished {
+    let mut passed_over = Vec::new();
+    let mut give_up = |unfinished: Option<Unfinished>| match unfinished {
         Some(row) if !columns.is_text_between_rows(&row.cells) => {
             Err(origin.error_at(row.line, row.fault))
         }
-        _ => Ok(()),
+        text => {
+            passed_over.extend(text.map(|text| text.line));
+            Ok(())
+        }
     };
     for row in table.rows(text, &origin) {
         let row = row?;
@@ -53,23 +57,34 @@ pub(super) fn read(input: Input, table: &Table, zone: &TimeZone) -> Result<Trace
             Err(_) if row.cells().eq(table.first.cells()) => continue,
             Err(fault) => fault,
         };
-        let Some(mut start) =
-            unfinished.take().filter(|it| !columns.is_text_between_rows(&it.cells))
-        else {
-            unfinished = Some(Unfinished { line: row.line, cells, fault });
+        let this = Unfinished { line: row.line, cells, fault };
+        let Some(mut start) = unfinished.take() else {
+            unfinished = Some(this);
             continue;
         };
         // The line break was inside a cell, whose text is of no use here.
-        start.cells.extend(cells.into_iter().skip(1));
-        if !columns.has_free_text() || start.cells.len() > MOST_CELLS {
+        let joined = [&start.cells[..], &this.cells[1..]].concat();
+        if !columns.has_free_text() || joined.len() > MOST_CELLS {
             return Err(origin.error_at(start.line, start.fault));
         }
-        match columns.align(&start.cells) {
-            Ok(cells) => log.add(&cells).map_err(|cause| origin.error_at(start.line, cause))?,
-            Err(_) => unfinished = Some(start),
+        if let Ok(cells) = columns.align(&joined) {
+            log.add(&cells).map_err(|cause| origin.error_at(start.line, cause))?;
+        } else if columns.is_text_between_rows(&start.cells)
+            && !columns.is_text_between_rows(&this.cells)
+        {
+            give_up(Some(start))?;
+            unfinished = Some(this);
+        } else {
+            start.cells = joined;
+            unfinished = Some(start);
         }
     }
     give_up(unfinished)?;
+    log.trace.assumptions.extend(passed_over.first().map(|line| {
+        format!(
+            "Lines with no job id, such as line {line}, are taken as text of the row beside them."
+        )
+    }));
     Ok(log.finish())
 }
 
@@ -93,7 +108,8 @@ struct Log<'a> {
     cores: Option<usize>,
     node_list: Option<usize>,
     trace: Trace,
-    seen: HashSet<(Box<str>, Time)>,
+    /// Where each job is in the trace, by its id and its submission.
+    seen: HashMap<(Box<str>, Time), usize>,
     /// For each node, when it ran jobs that used no other node.
     runs: HashMap<String, Vec<Interval>>,
 }
@@ -113,7 +129,7 @@ impl<'a> Log<'a> {
             cores: columns.find(&["NCPUS", "AllocCPUS"]),
             node_list: columns.find(&["NodeList"]),
             trace: Trace { epoch: Some(Time(0)), ..Trace::default() },
-            seen: HashSet::new(),
+            seen: HashMap::new(),
             runs: HashMap::new(),
         };
         log.elapsed.or(log.elapsed_seconds).or(log.start.and(log.end)).ok_or("Elapsed")?;
@@ -135,15 +151,14 @@ impl<'a> Log<'a> {
             .or(cell(self.elapsed).and_then(length))
             .or(end.zip(start).map(|(end, start)| end - start))
             .unwrap_or_default();
-        // A job that runs over the turn of a month is in both months' outputs.
-        if !self.seen.insert((id.into(), submit)) {
-            return Ok(());
-        }
+        // A job that runs over the turn of a month is in both months' outputs, the first time unfinished.
+        let place = *self.seen.entry((id.into(), submit)).or_insert(self.trace.jobs.len());
+        let is_repeat = place < self.trace.jobs.len();
         if duration > Seconds::ZERO
             && let Some(list) = cell(self.node_list).filter(|list| !list.starts_with("None"))
         {
             let names = hostlist::expand(list).unwrap_or_default();
-            let alone = start.filter(|_| names.len() == 1);
+            let alone = start.filter(|_| names.len() == 1 && !is_repeat);
             for name in names {
                 let run = alone.map(|start| Interval::lasting(start, duration));
                 self.runs.entry(name).or_default().extend(run);
@@ -156,7 +171,12 @@ impl<'a> Log<'a> {
             duration,
             nodes: cell(self.nodes).and_then(count).unwrap_or(0),
             cores: cell(self.cores).and_then(count).unwrap_or(0),
-        })
+        })?;
+        if is_repeat {
+            let longer = self.trace.jobs[place].duration < duration;
+            self.trace.jobs.swap_remove(if longer { place } else { self.seen.len() });
+        }
+        Ok(())
     }
 
     /// The log cannot say which pass through a repeated hour it means, so this takes the first.

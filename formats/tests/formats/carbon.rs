@@ -15,7 +15,7 @@ fn read(text: &str) -> Result<Series, FileError> {
 fn every_spelling_gives_the_same_series() {
     for text in [
         "time,value\n2027-01-13 00:00,100.5\n2027-01-13 01:00,300.5\n2027-01-13 02:00,0",
-        "2027-01-13,100.5\n2027-01-13T00:00Z,300.5\n2027-01-13T02:00+01:00,0\n",
+        "2027-01-13,100.5\r2027-01-13T00:00Z,300.5\r2027-01-13T02:00+01:00,0\r",
         "\u{feff}Grid\r\n\r\nZeit;Wert\r\n13.01.2027 0:00;100,5\r\n;\r\n13.01.2027 1:00;\"300,5\"\r\n\
          13.01.2027 2:00;0\r\n",
         "g\tat\n0\t1/13/2027 2:00 AM\n300.5\t1/13/2027 1:00 AM\n100.5\t1/13/2027 12:00 AM\n",
@@ -57,6 +57,7 @@ fn what_could_be_misread_is_refused() {
         ("t,CO2 lbs/MWh\n2027-01-01,1\n2027-01-02,2\n", ["line 2", "not in grams"]),
         ("t,zone,a,b\n2027-01-01,FR,1,2\n", ["line 2", "several columns"]),
         ("t,v\n2027-01-01,1\n", ["two rows", "last time"]),
+        ("t (UTC),v\n2027-01-01,\n2027-01-02,1\n2027-01-03,1", ["line 2", "no number"]),
         ("t,v\n", ["no row", "2027-03-01 14:00,250"]),
     ] {
         assert_refused(read(text), &parts);

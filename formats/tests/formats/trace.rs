@@ -57,7 +57,8 @@ fn reads_sacct_with_bars_and_line_breaks_in_its_text() {
                 8_1|two\nlines \"|2027-01-13T00:00:05|2027-01-13T00:01:00|02:00|1|1|n3|if a\n\
                 then b | c\n\
                 9_[2-5]|waits|2027-01-13T00:00:09|Unknown|00:00:00|2-4|2K|None assigned|\n";
-    for text in [format!("{SACCT}{rows}"), format!("January\n\n{SACCT}{rows}{SACCT}{rows}")] {
+    let unfinished = rows.replace("1-00:00:01", "10:00");
+    for text in [format!("{SACCT}{rows}"), format!("January\n\n{SACCT}{unfinished}{SACCT}{rows}")] {
         let trace = read(text).unwrap();
         let expected = [
             ("7", MIDNIGHT, 86_401, 2, 8),
@@ -66,6 +67,7 @@ fn reads_sacct_with_bars_and_line_breaks_in_its_text() {
         ];
         assert_eq!(jobs(&trace), expected);
         assert_eq!((trace.nodes, trace.shares_nodes), (Some(3), false));
+        assert!(trace.assumptions[0].contains("no job id"));
     }
 }
 
@@ -118,4 +120,11 @@ fn a_broken_trace_is_refused_with_place_and_cause() {
     ] {
         assert_refused(read(text), &parts);
     }
+}
+
+#[test]
+fn sacct_may_break_a_line_before_the_job_id() {
+    let text = "Account|Comment|JobID|Submit|Elapsed|NNodes|WorkDir\n\
+                lab|a|b\nc\nd|5|2027-01-13|01:00|1|/home\n";
+    assert_eq!(jobs(&read(text).unwrap()), [("5", MIDNIGHT, 60, 1, 0)]);
 }
