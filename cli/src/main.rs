@@ -1,6 +1,7 @@
 //! The `eridis` command: arguments in, tables or JSON out.
 
 mod output;
+mod replay;
 
 use std::process::ExitCode;
 
@@ -19,6 +20,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Replay a log of jobs, and see what Eridis would have saved
+    Replay(replay::Args),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(eridis completions bash)")]
     Completions { shell: clap_complete::Shell },
@@ -27,6 +30,7 @@ enum Command {
 fn main() -> ExitCode {
     let Cli { json, command } = Cli::parse();
     let outcome = match command {
+        Command::Replay(args) => replay::run(args, json),
         Command::Completions { shell } => completions(shell, json),
     };
     match outcome {

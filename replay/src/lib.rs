@@ -1,1 +1,38 @@
-//! Drives the engine through a trace on a virtual clock.
+//! Drives the engine through a trace on a virtual clock, and reports what it would have used.
+
+mod assumed_site;
+mod ledger;
+mod outcome;
+mod recorder;
+mod report;
+mod run;
+mod scenario;
+mod timeline;
+mod words;
+mod workload;
+
+use std::path::PathBuf;
+
+use eridis_engine::{Interval, Refusal, Time};
+
+pub use outcome::{Comparison, Outcome};
+pub use scenario::{Scenario, Settings};
+pub use workload::Skipped;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{origin} has no job to replay; {}", skipped.remedy())]
+    NoJobs { origin: String, skipped: Skipped },
+    #[error("cannot size a site from {origin}, as it is larger than a site may be; give --site")]
+    SiteTooLarge { origin: String },
+    #[error(
+        "the carbon series {origin} runs from {} to {}, which does not cover the replay, from {} \
+         to {}; lay the replay elsewhere with --start, or shorten it with --limit",
+        series.start, series.end, replay.start, replay.end
+    )]
+    NotCovered { origin: String, series: Interval, replay: Interval },
+    #[error("job {job}, submitted at second {}, cannot be booked: {refusal}", submit.0)]
+    Refused { job: Box<str>, submit: Time, refusal: Box<Refusal> },
+    #[error("cannot write to {}: {cause}", folder.display())]
+    Write { folder: PathBuf, cause: std::io::Error },
+}

@@ -1,0 +1,83 @@
+//! `eridis replay`: what a policy would have made of a log of jobs.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use anyhow::Context;
+use clap::builder::PossibleValuesParser;
+use eridis_engine::{Policy, Seconds, Time};
+use eridis_formats::{carbon, site, trace, typed};
+use eridis_replay::{Scenario, Settings};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use crate::output;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  sacct -a -X -P -S now-30days -o JobID,Submit,Start,Elapsed,NNodes,NCPUS,NodeList | eridis replay -
+  eridis replay jobs.swf.gz --site lab.toml --slack 1h --out report
+  eridis replay jobs.swf.gz --carbon grid.csv --start 2026-01-01")]
+pub struct Args {
+    /// An SWF trace, sacct --parsable2 output or a Batsim workload, plain or gzipped; - is
+    /// standard input
+    trace: PathBuf,
+    /// The site file [default: a uniform site, sized from the trace]
+    #[arg(long)]
+    site: Option<PathBuf>,
+    /// How starts are chosen and when nodes sleep [default: the site's, else green]
+    #[arg(long, ignore_case = true, value_parser = PossibleValuesParser::new(site::POLICIES))]
+    policy: Option<String>,
+    /// How long the timer, as policy or as baseline, leaves an idle node on [default: 10m]
+    #[arg(long, value_name = "DURATION", value_parser = typed::duration)]
+    idle_timeout: Option<Seconds>,
+    /// How long after its submission a job may be made to start
+    #[arg(long, value_name = "DURATION", value_parser = typed::duration, default_value = "0")]
+    slack: Seconds,
+    /// Replay only the first N usable jobs
+    #[arg(long, value_name = "N")]
+    limit: Option<NonZeroUsize>,
+    /// Price the result with a table of times and grams of CO2 per kWh
+    #[arg(long, value_name = "FILE")]
+    carbon: Option<PathBuf>,
+    /// Where in the carbon series the first submission falls [default: the trace's own date]
+    #[arg(long, value_name = "TIME")]
+    start: Option<String>,
+    /// Write report.html, bookings.csv and sleeps.csv into this folder
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+}
+
+pub fn run(args: Args, json: bool) -> anyhow::Result<()> {
+    let site = args.site.as_deref().map(site::read).transpose()?;
+    let zone = site.as_ref().map_or(Ok(TimeZone::system()), |site| site::zone(&site.timezone))?;
+    let now = Time(Timestamp::now().as_second());
+    let start = args.start.map(|start| typed::time(&start, now, &zone)).transpose();
+    let usual = site.as_ref().map_or(Policy::Green, |site| site.policy);
+    let idle_timeout = args.idle_timeout.unwrap_or(match usual {
+        Policy::Timer { idle_timeout } => idle_timeout,
+        _ => site::DEFAULT_IDLE_TIMEOUT,
+    });
+    let settings = Settings {
+        site,
+        policy: site::policy(&args.policy.unwrap_or(usual.to_string()), idle_timeout)?,
+        idle_timeout,
+        slack: args.slack,
+        limit: args.limit.map(NonZeroUsize::get),
+        start: start.context("--start")?,
+        carbon: args.carbon.map(|path| carbon::read(&path, &zone)).transpose()?,
+    };
+    let scenario = Scenario::new(trace::read(&args.trace, &zone)?, settings)?;
+    scenario.assumptions().iter().for_each(output::note);
+
+    // The bar draws on standard error, and only if that is a terminal.
+    let bar = ProgressBar::new(scenario.steps())
+        .with_style(ProgressStyle::with_template("Replaying {wide_bar} {percent}%, {eta} left")?)
+        .with_finish(ProgressFinish::AndClear);
+    let comparison = scenario.run(args.out.as_deref(), &move || bar.inc(1))?;
+    output::emit(json, &comparison, || match &args.out {
+        Some(out) => format!("{comparison}\nThe report is {}", out.join("report.html").display()),
+        None => format!("{comparison}\nFor charts, add --out DIR."),
+    })
+}

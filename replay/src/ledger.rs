@@ -1,0 +1,204 @@
+//! Adds up energy as events arrive, from how many nodes of each class are in each state.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::sync::Arc;
+
+use eridis_engine::{
+    Amount, Claim, Class, Inventory, Milliwatts, NodeId, NodeSet, Share, Time, Transition,
+};
+
+use crate::Scenario;
+use crate::scenario::Carbon;
+use crate::timeline::Timeline;
+
+pub(crate) const JOULES_PER_KWH: f64 = 3.6e6;
+
+/// What a node is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Activity {
+    Working,
+    Idle,
+    Booting,
+    Stopping,
+    Off,
+}
+
+/// A replay's totals.
+#[derive(Clone, Debug)]
+pub(crate) struct Account {
+    pub end: Time,
+    /// By [`Activity`].
+    pub joules: [f64; 5],
+    /// What the nodes would have used beside their work, had they been off whenever not working.
+    pub least_joules_beside_work: f64,
+    /// `None` without a series that covers the replay.
+    pub grams: Option<f64>,
+    pub boots: u64,
+    pub timeline: Timeline,
+}
+
+pub(crate) struct Ledger<'a> {
+    inventory: Arc<Inventory>,
+    carbon: Option<&'a Carbon>,
+    account: Account,
+    /// By class, then by [`Activity`].
+    counts: Vec<[i64; 5]>,
+    working: Milliwatts,
+    /// What slices take of each node.
+    used: Vec<Amount>,
+    /// Boots and shutdowns in progress: their end, class, kind and number of nodes.
+    switching: BinaryHeap<Reverse<(Time, usize, Activity, i64)>>,
+}
+
+impl<'a> Ledger<'a> {
+    pub fn new(inventory: Arc<Inventory>, scenario: &'a Scenario) -> Self {
+        let all_idle = |class: &Class| [0, class.nodes.len().into(), 0, 0, 0];
+        Self {
+            carbon: scenario.carbon.as_ref(),
+            account: Account {
+                end: Time(0),
+                joules: [0.0; 5],
+                least_joules_beside_work: 0.0,
+                grams: None,
+                boots: 0,
+                timeline: Timeline::for_about(scenario.workload.earliest_end),
+            },
+            counts: inventory.classes().iter().map(all_idle).collect(),
+            working: Milliwatts::ZERO,
+            used: vec![Amount::default(); inventory.nodes().len() as usize],
+            switching: BinaryHeap::new(),
+            inventory,
+        }
+    }
+
+    pub fn started(&mut self, now: Time, claims: &[Claim]) {
+        self.work(now, claims, 1);
+    }
+
+    pub fn ended(&mut self, now: Time, claims: &[Claim]) {
+        self.work(now, claims, -1);
+    }
+
+    pub fn slept(&mut self, now: Time, nodes: &NodeSet) {
+        self.switch(now, nodes, Activity::Idle, Activity::Stopping);
+    }
+
+    pub fn woke(&mut self, now: Time, nodes: &NodeSet) {
+        self.account.boots += u64::from(nodes.len());
+        self.switch(now, nodes, Activity::Off, Activity::Booting);
+    }
+
+    pub fn close(mut self, end: Time) -> Account {
+        self.advance(end);
+        let covered = self.carbon.is_some_and(|carbon| carbon.check_covers(end).is_ok());
+        Account { grams: self.account.grams.filter(|_| covered), ..self.account }
+    }
+
+    /// `sign` is 1 as the claims begin, and -1 as they end.
+    fn work(&mut self, now: Time, claims: &[Claim], sign: i64) {
+        self.advance(now);
+        let inventory = self.inventory.clone();
+        for claim in claims {
+            for (number, class, nodes) in by_class(&inventory, &claim.nodes) {
+                let Share::Slice(amount) = claim.share else {
+                    let count = sign * i64::from(nodes.len());
+                    self.working += Milliwatts(class.profile.full.0 * count);
+                    self.shift(number, Activity::Idle, Activity::Working, count);
+                    continue;
+                };
+                for node in nodes.iter() {
+                    let before = self.used[node.index()];
+                    let after = if sign > 0 { before + amount } else { before - amount };
+                    self.share(number, class, node, after);
+                }
+            }
+        }
+    }
+
+    fn share(&mut self, number: usize, class: &Class, node: NodeId, after: Amount) {
+        let before = std::mem::replace(&mut self.used[node.index()], after);
+        for (used, sign) in [(before, -1), (after, 1)] {
+            if !used.is_zero() {
+                let power = class.profile.power(used.load_on(class.capacity));
+                self.working += Milliwatts(power.0 * sign);
+                self.shift(number, Activity::Idle, Activity::Working, sign);
+            }
+        }
+    }
+
+    fn switch(&mut self, now: Time, nodes: &NodeSet, from: Activity, to: Activity) {
+        self.advance(now);
+        let inventory = self.inventory.clone();
+        for (number, class, nodes) in by_class(&inventory, nodes) {
+            let Transition { length, energy } =
+                if to == Activity::Booting { class.profile.boot } else { class.profile.shutdown };
+            if length.0 == 0 {
+                let joules = (energy * nodes.len()).watt_hours() * 3_600.0;
+                self.account.joules[to as usize] += joules;
+                self.emit(joules, now);
+            }
+            self.shift(number, from, to, nodes.len().into());
+            self.switching.push(Reverse((now + length, number, to, nodes.len().into())));
+        }
+    }
+
+    fn shift(&mut self, class: usize, from: Activity, to: Activity, count: i64) {
+        self.counts[class][from as usize] -= count;
+        self.counts[class][to as usize] += count;
+    }
+
+    fn advance(&mut self, to: Time) {
+        while let Some(&Reverse((end, class, from, count))) = self.switching.peek()
+            && end <= to
+        {
+            self.switching.pop();
+            self.draw_until(end);
+            let settled = if from == Activity::Booting { Activity::Idle } else { Activity::Off };
+            self.shift(class, from, settled, count);
+        }
+        self.draw_until(to);
+    }
+
+    fn draw_until(&mut self, to: Time) {
+        let seconds = (to - self.account.end).0 as f64;
+        if seconds == 0.0 {
+            return;
+        }
+        let mut watts = [self.working.watts(), 0.0, 0.0, 0.0, 0.0];
+        for (Class { profile, .. }, counts) in self.inventory.classes().iter().zip(&self.counts) {
+            let mean =
+                |it: Transition| it.energy.watt_hours() * 3_600.0 / it.length.0.max(1) as f64;
+            let (idle, off) = (profile.idle.watts(), profile.off.watts());
+            let each = [0.0, idle, mean(profile.boot), mean(profile.shutdown), off];
+            for ((watts, each), &count) in watts.iter_mut().zip(each).zip(counts) {
+                *watts += each * count as f64;
+            }
+            let resting = counts.iter().sum::<i64>() - counts[Activity::Working as usize];
+            self.account.least_joules_beside_work += off * resting as f64 * seconds;
+        }
+        for (joules, watts) in self.account.joules.iter_mut().zip(watts) {
+            *joules += watts * seconds;
+        }
+        self.emit(watts.iter().sum::<f64>() * seconds, to);
+    }
+
+    /// Spreads `joules` evenly from the end of the account so far until `to`.
+    fn emit(&mut self, joules: f64, to: Time) {
+        let from = std::mem::replace(&mut self.account.end, to);
+        self.account.timeline.add(from, to, joules);
+        if let Some(carbon) = self.carbon {
+            *self.account.grams.get_or_insert(0.0) +=
+                joules / JOULES_PER_KWH * carbon.mean(from, to);
+        }
+    }
+}
+
+pub(crate) fn by_class<'a>(
+    inventory: &'a Inventory,
+    nodes: &'a NodeSet,
+) -> impl Iterator<Item = (usize, &'a Class, NodeSet)> {
+    let members =
+        |(number, class): (_, &'a Class)| (number, class, class.nodes.intersection(nodes));
+    inventory.classes().iter().enumerate().map(members).filter(|(.., nodes)| !nodes.is_empty())
+}

@@ -1,0 +1,222 @@
+//! The figures of a replay, for scripts and for people.
+
+use std::fmt;
+
+use eridis_engine::{Policy, Seconds, Time};
+use serde::Serialize;
+
+use crate::ledger::{Account, Activity, JOULES_PER_KWH};
+use crate::words::{amount, count, counted, length};
+use crate::workload::Machine;
+use crate::{Scenario, Skipped};
+
+/// The longest wait in each class but the last.
+pub(crate) const WAIT_CLASSES: [Seconds; 5] =
+    [Seconds::ZERO, Seconds(300), Seconds::HOUR, Seconds(6 * 3_600), Seconds::DAY];
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Waits {
+    late_after: Seconds,
+    total: f64,
+    longest: Seconds,
+    late: u64,
+    classes: [u64; WAIT_CLASSES.len() + 1],
+}
+
+impl Waits {
+    pub fn late_after(late_after: Seconds) -> Self {
+        Self { late_after, ..Self::default() }
+    }
+
+    pub fn add(&mut self, wait: Seconds) {
+        self.total += wait.0 as f64;
+        self.longest = self.longest.max(wait);
+        self.late += u64::from(wait > self.late_after);
+        self.classes[WAIT_CLASSES.partition_point(|&longest| longest < wait)] += 1;
+    }
+}
+
+/// What one policy made of the trace. Energy is modelled from the site's profiles.
+#[derive(Clone, Debug, Serialize)]
+pub struct Outcome {
+    pub policy: String,
+    pub jobs: u64,
+    pub energy_kwh: f64,
+    /// Above what is used if every node is either working or off, and switching is free.
+    pub avoidable_kwh: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub carbon_kg: Option<f64>,
+    pub boots: u64,
+    pub mean_wait_s: f64,
+    pub max_wait_s: i64,
+    /// Those that waited longer than both the slack and a shutdown and boot.
+    pub late_jobs: u64,
+    #[serde(skip)]
+    pub(crate) rule: Policy,
+    #[serde(skip)]
+    pub(crate) end: Time,
+    #[serde(skip)]
+    pub(crate) account: Account,
+    #[serde(skip)]
+    pub(crate) wait_classes: [u64; WAIT_CLASSES.len() + 1],
+}
+
+impl Outcome {
+    pub(crate) fn new(rule: Policy, account: Account, waits: Waits) -> Self {
+        let joules: f64 = account.joules.iter().sum();
+        let least = account.joules[Activity::Working as usize] + account.least_joules_beside_work;
+        let jobs = waits.classes.iter().sum();
+        Self {
+            policy: rule.to_string(),
+            jobs,
+            energy_kwh: joules / JOULES_PER_KWH,
+            avoidable_kwh: (joules - least) / JOULES_PER_KWH,
+            carbon_kg: account.grams.map(|grams| grams / 1e3),
+            boots: account.boots,
+            mean_wait_s: waits.total / jobs as f64,
+            max_wait_s: waits.longest.0,
+            late_jobs: waits.late,
+            rule,
+            end: account.end,
+            account,
+            wait_classes: waits.classes,
+        }
+    }
+
+    pub(crate) fn label(&self) -> String {
+        match self.rule {
+            Policy::Timer { idle_timeout } => format!("timer ({idle_timeout})"),
+            other => other.to_string(),
+        }
+    }
+}
+
+/// The chosen policy beside its baselines. It displays as a summary for a terminal.
+#[derive(Clone, Debug, Serialize)]
+pub struct Comparison {
+    #[serde(flatten)]
+    pub chosen: Outcome,
+    pub nodes: u64,
+    pub cores: u64,
+    /// From the first submission to the end of the last job.
+    pub duration_s: i64,
+    pub slack_s: i64,
+    pub skipped_jobs: u64,
+    pub skipped: Skipped,
+    pub timer: Outcome,
+    pub always_on: Outcome,
+    pub assumptions: Vec<String>,
+}
+
+/// A row of figures, with one cell for each outcome.
+pub(crate) struct Figure {
+    pub name: &'static str,
+    pub cells: Vec<String>,
+}
+
+/// How the chosen policy's energy differs from a baseline's.
+pub(crate) struct Saving {
+    pub share: String,
+    pub direction: &'static str,
+    pub baseline: String,
+    pub kwh: String,
+}
+
+impl Comparison {
+    pub(crate) fn new(
+        scenario: &Scenario,
+        timer: Outcome,
+        always_on: Outcome,
+        chosen: Outcome,
+    ) -> Self {
+        let (Machine { nodes, cores, .. }, skipped) =
+            (Machine::of(&scenario.site), scenario.workload.skipped);
+        Self {
+            nodes,
+            cores,
+            duration_s: chosen.end.0,
+            slack_s: scenario.slack.0,
+            skipped_jobs: skipped.empty + skipped.too_large,
+            skipped,
+            chosen,
+            timer,
+            always_on,
+            assumptions: scenario.assumptions().into(),
+        }
+    }
+
+    /// The chosen policy, then each baseline that differs from it.
+    pub(crate) fn outcomes(&self) -> impl Iterator<Item = &Outcome> {
+        let baselines = [&self.timer, &self.always_on].into_iter();
+        [&self.chosen].into_iter().chain(baselines.filter(|it| it.rule != self.chosen.rule))
+    }
+
+    pub(crate) fn scope(&self) -> String {
+        let slack = match self.slack_s {
+            0 => "no slack".into(),
+            slack => format!("{} of slack", Seconds(slack)),
+        };
+        let skipped = self.skipped.reasons().map(|reasons| format!(" Skipped {reasons}."));
+        format!(
+            "Replayed {} on {} over {}, with {slack}.{}",
+            counted(self.chosen.jobs, "job"),
+            counted(self.nodes, "node"),
+            length(self.duration_s as f64),
+            skipped.unwrap_or_default()
+        )
+    }
+
+    pub(crate) fn figures(&self) -> Vec<Figure> {
+        let figure = |name, cell: &dyn Fn(&Outcome) -> String| Figure {
+            name,
+            cells: self.outcomes().map(cell).collect(),
+        };
+        let carbon = |outcome: &Outcome| outcome.carbon_kg.map_or("not covered".into(), amount);
+        let mut figures = vec![
+            figure("Energy, kWh (modelled)", &|it| amount(it.energy_kwh)),
+            figure("Avoidable energy, kWh", &|it| amount(it.avoidable_kwh)),
+        ];
+        figures.extend(self.chosen.carbon_kg.map(|_| figure("Carbon, kg", &carbon)));
+        figures.extend([
+            figure("Boots", &|it| count(it.boots)),
+            figure("Mean wait", &|it| length(it.mean_wait_s)),
+            figure("Longest wait", &|it| length(it.max_wait_s as f64)),
+            figure("Late jobs", &|it| count(it.late_jobs)),
+        ]);
+        figures
+    }
+
+    /// Against always-on first.
+    pub(crate) fn savings(&self) -> Vec<Saving> {
+        let saving = |baseline: &Outcome| {
+            let saved = baseline.energy_kwh - self.chosen.energy_kwh;
+            let share = saved.abs() / baseline.energy_kwh.max(f64::MIN_POSITIVE);
+            Saving {
+                share: format!("{:.1}%", share * 100.0),
+                direction: if saved < 0.0 { "more" } else { "less" },
+                baseline: baseline.label(),
+                kwh: amount(saved.abs()),
+            }
+        };
+        let mut savings: Vec<_> = self.outcomes().skip(1).map(saving).collect();
+        savings.reverse();
+        savings
+    }
+}
+
+impl fmt::Display for Comparison {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        writeln!(out, "{}\n", self.scope())?;
+        let header = Figure { name: "", cells: self.outcomes().map(Outcome::label).collect() };
+        for Figure { name, cells } in [header].into_iter().chain(self.figures()) {
+            write!(out, "{name:22}")?;
+            cells.iter().try_for_each(|cell| write!(out, " {cell:>13}"))?;
+            writeln!(out)?;
+        }
+        for Saving { share, direction, baseline, kwh } in self.savings() {
+            let chosen = self.chosen.label();
+            write!(out, "\n{chosen} uses {share} {direction} energy than {baseline}: {kwh} kWh.")?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,168 @@
+//! A trace laid on a site, and run under a policy and its two baselines.
+
+use std::path::Path;
+use std::{fs, io, panic, thread};
+
+use eridis_engine::{Interval, Limits, Policy, PowerDriver, Seconds, Site, Size, Time};
+use eridis_formats::carbon::Series;
+use eridis_formats::trace::Trace;
+
+use crate::recorder::{self, Recorder};
+use crate::run::run;
+use crate::workload::Workload;
+use crate::{Comparison, Error, assumed_site, report};
+
+const REPORT: &str = "report.html";
+
+pub struct Settings {
+    /// `None` sizes a site from the trace.
+    pub site: Option<Site>,
+    pub policy: Policy,
+    /// That of the timer which serves as a baseline.
+    pub idle_timeout: Seconds,
+    /// How long after its submission a job may start.
+    pub slack: Seconds,
+    pub limit: Option<usize>,
+    pub carbon: Option<Series>,
+    /// The date of the first submission. `None` takes the trace's own.
+    pub start: Option<Time>,
+}
+
+pub struct Scenario {
+    pub(crate) trace_name: String,
+    pub(crate) site: Site,
+    pub(crate) workload: Workload,
+    pub(crate) slack: Seconds,
+    pub(crate) carbon: Option<Carbon>,
+    policy: Policy,
+    timer: Policy,
+    assumptions: Vec<String>,
+}
+
+/// A carbon series, laid on the replay's clock.
+pub(crate) struct Carbon {
+    series: Series,
+    start: Time,
+}
+
+impl Carbon {
+    /// In grams per kWh.
+    pub fn mean(&self, from: Time, to: Time) -> f64 {
+        self.series.mean(Interval::new(self.start + Seconds(from.0), self.start + Seconds(to.0)))
+    }
+
+    pub fn check_covers(&self, end: Time) -> Result<(), Error> {
+        let (series, replay) = (self.series.span(), Interval::lasting(self.start, Seconds(end.0)));
+        match series.overlap(replay) == Some(replay) {
+            true => Ok(()),
+            false => Err(Error::NotCovered { origin: self.series.origin.clone(), series, replay }),
+        }
+    }
+
+    fn assumption(&self) -> String {
+        let column = self.series.column.as_ref().map(|name| format!(", column {name:?}"));
+        format!(
+            "Carbon comes from {}{}, with the first submission at {}. The series is known in \
+             full, as a perfect forecast would be; here it only prices the schedule.",
+            file_name(&self.series.origin),
+            column.unwrap_or_default(),
+            self.start
+        )
+    }
+}
+
+impl Scenario {
+    pub fn new(mut trace: Trace, settings: Settings) -> Result<Self, Error> {
+        let Settings { site, policy, idle_timeout, slack, limit, carbon, start } = settings;
+        let mut assumptions = std::mem::take(&mut trace.assumptions);
+        let mut site = match site {
+            Some(site) => site,
+            None => {
+                let (site, sentence) = assumed_site::assume(&trace)?;
+                assumptions.insert(0, sentence);
+                site
+            }
+        };
+        site.limits = Limits { horizon: Seconds::CENTURY, ..Limits::default() };
+        site.groups.iter_mut().for_each(|group| group.power = Some(PowerDriver::Simulated));
+        let (trace_name, epoch) = (file_name(&trace.origin), trace.epoch);
+        let workload = Workload::select(trace, &site, limit)?;
+        if workload.requests.iter().any(|request| matches!(request.size, Size::Slice(_))) {
+            assumptions.push(
+                "The log has jobs that share a node, so a job on one node takes only its cores."
+                    .into(),
+            );
+        }
+        let start = start.or(epoch.map(|epoch| epoch + workload.origin));
+        let carbon =
+            carbon.map(|series| Carbon { start: start.unwrap_or(series.span().start), series });
+        if let Some(carbon) = &carbon {
+            carbon.check_covers(workload.earliest_end)?;
+            assumptions.push(carbon.assumption());
+        }
+        let timer = Policy::Timer { idle_timeout };
+        Ok(Self { trace_name, site, workload, slack, carbon, policy, timer, assumptions })
+    }
+
+    /// What the figures rest on that the user did not state, as sentences.
+    pub fn assumptions(&self) -> &[String] {
+        &self.assumptions
+    }
+
+    /// How often [`Self::run`] reports progress.
+    pub fn steps(&self) -> u64 {
+        (self.workload.requests.len() * (1 + self.baselines().count())) as u64
+    }
+
+    /// Writes the report and the schedule into `out`, if given. A failure leaves its files alone.
+    pub fn run(
+        &self,
+        out: Option<&Path>,
+        progress: &(dyn Fn() + Sync),
+    ) -> Result<Comparison, Error> {
+        let Some(folder) = out else { return self.compare(None, progress) };
+        let failed = |cause: io::Error| Error::Write { folder: folder.into(), cause };
+        let draft = fs::create_dir_all(folder).and_then(|()| tempfile::tempdir_in(folder));
+        let draft = draft.map_err(failed)?;
+        let mut recorder = Recorder::create(draft.path(), &self.workload).map_err(failed)?;
+        let comparison = self.compare(Some(&mut recorder), progress)?;
+        let publish = || {
+            let page = report::render(self, &comparison, &recorder.finish()?)?;
+            fs::write(draft.path().join(REPORT), page)?;
+            [recorder::BOOKINGS, recorder::SLEEPS, REPORT]
+                .into_iter()
+                .try_for_each(|name| fs::rename(draft.path().join(name), folder.join(name)))
+        };
+        publish().map_err(failed)?;
+        Ok(comparison)
+    }
+
+    fn baselines(&self) -> impl Iterator<Item = Policy> {
+        [self.timer, Policy::AlwaysOn].into_iter().filter(|&baseline| baseline != self.policy)
+    }
+
+    fn compare(
+        &self,
+        recorder: Option<&mut Recorder>,
+        progress: &(dyn Fn() + Sync),
+    ) -> Result<Comparison, Error> {
+        let (chosen, baselines) = thread::scope(|scope| {
+            let start = |policy| scope.spawn(move || run(self, policy, None, progress));
+            let threads: Vec<_> = self.baselines().map(start).collect();
+            let chosen = run(self, self.policy, recorder, progress);
+            let joined = threads.into_iter().map(|thread| thread.join());
+            let joined = joined.map(|run| run.unwrap_or_else(|bug| panic::resume_unwind(bug)));
+            (chosen, joined.collect::<Result<Vec<_>, _>>())
+        });
+        let (chosen, baselines) = (chosen?, baselines?);
+        self.carbon.iter().try_for_each(|carbon| carbon.check_covers(chosen.end))?;
+        let under =
+            |policy| baselines.iter().find(|it| it.rule == policy).unwrap_or(&chosen).clone();
+        Ok(Comparison::new(self, under(self.timer), under(Policy::AlwaysOn), chosen))
+    }
+}
+
+/// Reports are passed on, so they leave out the folders of whoever made them.
+fn file_name(origin: &str) -> String {
+    Path::new(origin).file_name().map_or(origin.into(), |name| name.to_string_lossy().into())
+}

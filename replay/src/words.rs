@@ -1,0 +1,36 @@
+//! Figures as people read them.
+
+use eridis_engine::Seconds;
+
+/// With commas between thousands.
+pub fn count(number: u64) -> String {
+    match number {
+        ..1_000 => number.to_string(),
+        _ => format!("{},{:03}", count(number / 1_000), number % 1_000),
+    }
+}
+
+pub fn counted(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
+}
+
+/// At least three significant digits, down to thousandths.
+pub fn amount(number: f64) -> String {
+    match number {
+        0.0 => "0".into(),
+        ..1.0 => format!("{number:.3}"),
+        ..10.0 => format!("{number:.2}"),
+        ..1_000.0 => format!("{number:.1}"),
+        _ => count(number.round() as u64),
+    }
+}
+
+/// Rounded to its two largest units.
+pub fn length(seconds: f64) -> String {
+    let unit = match seconds {
+        ..3_600.0 => 1.0,
+        ..86_400.0 => 60.0,
+        _ => 3_600.0,
+    };
+    Seconds(((seconds / unit).round() * unit) as i64).to_string()
+}
