@@ -124,6 +124,7 @@ impl Gaps {
         let current = Query::overlapping(Interval::lasting(now, Seconds(1)));
         let (pieces, _) = share_out(self.find(false, current, Order::Falling), nodes);
         self.reshape(pieces, |gap| Gap { start: off_at, end: gap.end, asleep: true });
+        self.settle(now);
     }
 
     pub fn wake(&mut self, nodes: &NodeSet, ready_at: Time) {

@@ -1,0 +1,11 @@
+//! The engine through its public interface, on its own clock.
+
+mod booking;
+mod changes;
+mod lab;
+mod limits;
+mod node_sets;
+mod oracle;
+mod power;
+mod properties;
+mod slices;

@@ -1,0 +1,205 @@
+//! Seeded random histories on small mixed sites.
+
+use eridis_engine::*;
+use fastrand::Rng;
+
+use crate::lab::{self, Lab};
+use crate::oracle::{self, Node};
+
+/// `ERIDIS_SEEDS=5000` runs more of them.
+fn seeds() -> std::ops::Range<u64> {
+    0..std::env::var("ERIDIS_SEEDS").map_or(120, |count| count.parse().unwrap())
+}
+
+fn random_site(rng: &mut Rng, policy: Policy) -> Site {
+    let mut site = Site { policy, hold: Seconds(rng.i64(1..20)), ..Site::default() };
+    site.limits.horizon = Seconds(400);
+    for name in ["x", "y", "z"].into_iter().take(rng.usize(1..=3)) {
+        let off = Milliwatts(rng.i64(0..10));
+        let idle = off + Milliwatts(rng.i64(1..50));
+        let full = idle + Milliwatts(rng.i64(0..100));
+        let mut transition = || {
+            let length = Seconds(rng.i64(0..7));
+            Transition { length, energy: Milliwatts(rng.i64(off.0..2 * idle.0)) * length }
+        };
+        let (boot, shutdown) = (transition(), transition());
+        let curve = vec![(Load(rng.u32(1..999_999)), Milliwatts(rng.i64(idle.0..=full.0)))];
+        site.profiles.insert(name.into(), Profile { off, idle, full, curve, boot, shutdown });
+        let mut group = lab::group(name, rng.u32(1..=2), name);
+        group.capacity.cores = rng.u32(2..=8);
+        group.power = group.power.filter(|_| rng.u8(..5) > 0);
+        site.groups.push(group);
+    }
+    site
+}
+
+fn random_terms(rng: &mut Rng, lab: &Lab) -> Terms {
+    let all = lab.state.inventory().nodes();
+    let among: NodeSet = all.iter().filter(|_| rng.bool()).collect();
+    let among = (!among.is_empty() && rng.u8(..4) == 0).then_some(among);
+    let size = match rng.u8(..3) {
+        0 => Size::Slice(Amount {
+            cores: rng.u32(1..=2),
+            memory: rng.u64(..40),
+            ..Amount::default()
+        }),
+        _ => Size::Nodes(rng.u32(1..=among.as_ref().unwrap_or(all).len().min(3))),
+    };
+    let duration = Seconds(rng.i64(1..25));
+    let start = lab.now + Seconds(rng.i64(0..60) * rng.i64(0..2));
+    let timing = match rng.u8(..4) {
+        0 => Timing::At(start),
+        1 => Timing::Earliest { after: Some(start) },
+        _ => Timing::Window { after: Some(start), by: start + duration + Seconds(rng.i64(0..70)) },
+    };
+    Terms { among, movable: rng.bool(), ..Terms::new(size, duration, timing) }
+}
+
+/// Lets time pass or changes a reservation. A change may well be refused.
+fn stir(rng: &mut Rng, lab: &mut Lab, with_outages: bool) {
+    let live: Vec<_> = lab.state.reservations(ReservationId(0)).cloned().collect();
+    match (rng.u8(..8), rng.choice(&live)) {
+        (0..3, Some(reservation)) => {
+            let end = Change::EndAt(reservation.interval().end + Seconds(rng.i64(-15..15)));
+            let changes =
+                [Change::Confirm, Change::Decline, Change::Cancel, Change::Release, end, end];
+            lab.change(reservation, rng.choice(changes).unwrap()).ok();
+            lab.run_until(lab.now.0);
+        }
+        (3, _) if with_outages => lab.jump_to(lab.now.0 + rng.i64(0..40)),
+        _ => lab.run_until(lab.now.0 + rng.i64(0..15)),
+    }
+}
+
+fn nodes(lab: &Lab) -> Vec<Node> {
+    lab.state.inventory().nodes().iter().map(|id| Node::read(&lab.state, id, lab.now)).collect()
+}
+
+#[test]
+fn the_search_costs_the_same_as_a_brute_force() {
+    for seed in seeds() {
+        let rng = &mut Rng::with_seed(seed);
+        let policy = if rng.bool() { Policy::Green } else { Policy::Paper };
+        let mut lab = Lab::new(random_site(rng, policy));
+        for step in 0..16 {
+            let terms = random_terms(rng, &lab);
+            let mut nodes = nodes(&lab);
+            nodes.retain(|node| terms.among.as_ref().is_none_or(|among| among.contains(node.id)));
+            let (count, share) = match terms.size {
+                Size::Slice(amount) => (1, Share::Slice(amount)),
+                Size::Nodes(count) | Size::NodesWithCores(count) => (count, Share::Whole),
+            };
+            let (now, length) = (lab.now, terms.duration.0 as usize);
+            let second = |time: Time| (time - now).0 as usize;
+            let least_at = |start| oracle::least_at(&nodes, count, share, start, length);
+            let (first, last) = match terms.timing {
+                Timing::At(start) | Timing::Earliest { after: Some(start) } => (start, start),
+                Timing::Window { after: Some(after), by } => (after, by - terms.duration),
+                _ => unreachable!("random terms name their first start"),
+            };
+            let best = (second(first)..=second(last))
+                .filter_map(|start| Some((least_at(start)?, start)))
+                .min();
+            let earliest = || (second(first)..).find_map(|start| Some((least_at(start)?, start)));
+            let (least, start) = best.or_else(earliest).unwrap();
+
+            let on_offer =
+                if rng.u8(..4) == 0 { OnOffer::Hold } else { OnOffer::ConfirmEvenIfLate };
+            let place = format!("seed {seed}, step {step}, at {}: {terms:?}", now.0);
+            let booked = lab.reserve("a", terms, on_offer).expect(&place);
+            let chosen = second(booked.interval().start);
+            let taken = nodes.iter().filter(|node| booked.nodes().contains(node.id));
+            let cost: Option<Millijoules> =
+                taken.map(|node| node.cost(share, chosen, length)).sum();
+            assert_eq!((cost, booked.nodes().len()), (Some(least), count), "{place}");
+            assert_eq!(booked.placement.estimate.added, least, "{place}");
+            match booked.placement.explanation.reason {
+                StartReason::HeldBack => {
+                    assert!((start..=second(last)).contains(&chosen), "{place}")
+                }
+                _ => assert_eq!(chosen, start, "ties go earliest; {place}"),
+            }
+            lab.run_until(now.0);
+            stir(rng, &mut lab, false);
+        }
+    }
+}
+
+#[test]
+fn no_agenda_is_over_capacity_and_no_node_in_use_sleeps() {
+    for seed in seeds() {
+        let rng = &mut Rng::with_seed(seed);
+        let timer = Policy::Timer { idle_timeout: Seconds(rng.i64(0..20)) };
+        let policy = rng.choice([Policy::Green, Policy::Paper, timer, Policy::AlwaysOn]).unwrap();
+        let with_outages = rng.bool();
+        let mut lab = Lab::new(random_site(rng, policy));
+        for step in 0..150 {
+            let place = format!("seed {seed}, step {step}");
+            if rng.bool() {
+                let terms = random_terms(rng, &lab);
+                let on_offer = rng.choice([OnOffer::Hold, OnOffer::Confirm]).unwrap();
+                let command = Command::Reserve { terms, on_offer, request_id: None };
+                let after_restart =
+                    lab.restarted().decide(lab.now, &lab::user("a"), command.clone());
+                assert_eq!(
+                    lab.state.decide(lab.now, &lab::user("a"), command.clone()),
+                    after_restart,
+                    "{place}"
+                );
+                let outcome = lab.run(&lab::user("a"), command);
+                assert!(
+                    !matches!(outcome, Err(Refusal::Conflict { .. })),
+                    "a plan must pass; {place}"
+                );
+                lab.run_until(lab.now.0);
+            }
+            stir(rng, &mut lab, with_outages);
+            // Reading a node checks its capacity at every second.
+            assert_eq!(nodes(&lab).len() as u32, lab.state.inventory().nodes().len());
+            for active in lab.state.active() {
+                for node in active.nodes().iter() {
+                    let power = lab.state.power(node, lab.now);
+                    assert!(
+                        power == PowerState::On || with_outages && power == PowerState::Booting,
+                        "{place}"
+                    );
+                }
+            }
+        }
+        let mut replayed = State::default();
+        lab.log.iter().for_each(|(time, event)| drop(replayed.apply(*time, event)));
+        assert_eq!(replayed.checkpoint(), lab.state.checkpoint(), "seed {seed}");
+    }
+}
+
+#[test]
+fn planned_sleep_is_what_then_happens() {
+    for seed in seeds() {
+        let rng = &mut Rng::with_seed(seed);
+        let timer = Policy::Timer { idle_timeout: Seconds(rng.i64(0..20)) };
+        let policy = rng.choice([Policy::Green, timer]).unwrap();
+        let mut lab = Lab::new(random_site(rng, policy));
+        for _ in 0..8 {
+            lab.book(random_terms(rng, &lab)).ok();
+            stir(rng, &mut lab, false);
+        }
+        let all = lab.state.inventory().nodes().clone();
+        let ahead = Interval::lasting(lab.now, Seconds(150));
+        let planned = lab.state.sleep_periods(lab.now, &all, ahead);
+        for second in ahead.start.0..ahead.end.0 {
+            lab.run_until(second);
+            for node in all.iter() {
+                let period = planned.iter().find(|period| {
+                    period.nodes.contains(node)
+                        && (period.interval.start..period.interval.end).contains(&lab.now)
+                });
+                let expected = period.map_or(PowerState::On, |period| period.state);
+                assert_eq!(
+                    lab.state.power(node, lab.now),
+                    expected,
+                    "seed {seed}, {node:?} at {second}"
+                );
+            }
+        }
+    }
+}
