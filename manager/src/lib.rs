@@ -1,1 +1,111 @@
 //! The service: API, authentication, store and reconciler.
+
+mod api;
+mod clock;
+mod directory;
+mod error;
+mod listener;
+mod reconciler;
+mod startup;
+mod store;
+mod tls;
+mod writer;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use eridis_engine::Site;
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+use tokio::task::{JoinSet, spawn_blocking};
+
+pub use crate::clock::{Clock, SystemClock};
+use crate::directory::Directory;
+pub use crate::error::Error;
+pub use crate::reconciler::Drivers;
+pub use crate::startup::ADMIN_TOKEN_FILE;
+pub use crate::tls::Certificate;
+use crate::writer::{Threads, Writer};
+
+/// How long calls in progress may take to finish, once the manager is told to stop.
+const GRACE: Duration = Duration::from_secs(3);
+
+pub struct Options {
+    /// Proposes a change. With `None`, the stored site stays.
+    pub site: Option<Site>,
+    pub data: PathBuf,
+    /// `HOST:PORT`. Port 0 takes a free one.
+    pub listen: String,
+    pub certificate: Option<Certificate>,
+    pub clock: Arc<dyn Clock>,
+}
+
+/// A running manager.
+pub struct Manager {
+    address: SocketAddr,
+    writer: Writer,
+    threads: Threads,
+    stopping: watch::Sender<bool>,
+    tasks: JoinSet<()>,
+}
+
+impl Manager {
+    /// When this returns, [`ADMIN_TOKEN_FILE`] exists and calls are served.
+    pub async fn start(options: Options) -> Result<Self, Error> {
+        Self::start_with_drivers(options, Box::new(reconciler::built_in_driver)).await
+    }
+
+    /// Like [`Self::start`], with `drivers` in place of the built-in power drivers.
+    pub async fn start_with_drivers(options: Options, drivers: Drivers) -> Result<Self, Error> {
+        let Options { site, data, listen, certificate, clock } = options;
+        let given = certificate.as_ref().map(Certificate::load).transpose()?;
+        let directory = Arc::new(Directory::claim(data)?);
+        let cannot_listen = |cause| Error::Listen { address: listen.clone(), cause };
+        let socket = TcpListener::bind(&listen).await.map_err(cannot_listen)?;
+        let address = socket.local_addr().map_err(cannot_listen)?;
+
+        let damaged = directory.damaged("it cannot be read");
+        let opening = spawn_blocking(move || startup::open(directory, site, clock));
+        // sled panics on some kinds of damage.
+        let (writer, threads, issuer) = opening.await.unwrap_or(Err(damaged))?;
+        let tls = issuer.authority().server_config(address.ip(), given)?;
+
+        let (stopping, stop) = watch::channel(false);
+        let routes = api::routes(writer.clone(), issuer, stop.clone()).await;
+        let mut tasks = JoinSet::new();
+        tasks.spawn(listener::serve(socket, tls, routes, stop.clone()));
+        let reconciling = reconciler::run(writer.clone(), drivers);
+        tasks.spawn(async {
+            tokio::select! { () = reconciling => {}, () = stopped(stop) => {} }
+        });
+        tracing::info!("listening on {address}");
+        Ok(Self { address, writer, threads, stopping, tasks })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Resolves if the manager can no longer store changes. [`Self::stop`] then says why.
+    pub async fn failed(&self) {
+        self.writer.ended().await;
+    }
+
+    /// Lets calls in progress finish, writes a checkpoint and frees the data directory.
+    pub async fn stop(self) -> Result<(), Error> {
+        self.stopping.send_replace(true);
+        if tokio::time::timeout(GRACE, self.tasks.join_all()).await.is_err() {
+            tracing::debug!("some connections were still open");
+        }
+        spawn_blocking(|| self.threads.stop()).await.unwrap_or(Err(Error::Crashed))?;
+        tracing::info!("stopped");
+        Ok(())
+    }
+}
+
+/// Resolves when the manager is stopped or dropped.
+async fn stopped(mut stop: watch::Receiver<bool>) {
+    let _ = stop.wait_for(|&stopping| stopping).await;
+}

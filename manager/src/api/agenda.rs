@@ -1,0 +1,120 @@
+//! The bookings and the planned sleep in a range of time.
+
+use eridis_engine::{
+    Claim, Interval, Inventory, NodeSet, ReservationId, Seconds, SleepPeriod, Status, UserName,
+};
+use eridis_proto::v1::{self, AgendaBooking, GetAgendaRequest, GetAgendaResponse};
+use itertools::Itertools;
+
+use super::{Api, status, terms, views};
+use crate::error::Failure;
+use crate::writer::Ledger;
+
+/// These bound each of the two lists: its length, the work of folding its names, and its size.
+const MOST_ENTRIES: usize = 10_000;
+const MOST_NAMES: u32 = 2_000_000;
+const MOST_TEXT: usize = 1 << 20;
+
+struct Booking {
+    id: ReservationId,
+    owner: UserName,
+    status: Status,
+    claim: Claim,
+}
+
+struct Agenda {
+    range: Interval,
+    nodes: NodeSet,
+    bookings: Vec<Booking>,
+    sleeps: Vec<SleepPeriod>,
+}
+
+impl Api {
+    pub(super) async fn agenda(
+        &self,
+        request: GetAgendaRequest,
+    ) -> Result<GetAgendaResponse, tonic::Status> {
+        let inventory = self.inventory();
+        let nodes = terms::nodes("hostlist", &request.hostlist, &inventory)?;
+        let nodes = nodes.unwrap_or_else(|| inventory.nodes().clone());
+        let (start, end) = (terms::time("start", request.start)?, terms::time("end", request.end)?);
+        let read = self.writer.run(move |ledger| {
+            let start = start.unwrap_or(ledger.now());
+            let range = Interval::new(start, end.unwrap_or(start + Seconds::DAY));
+            Ok((!range.is_empty()).then(|| Agenda::read(ledger, range, nodes)))
+        });
+        let empty = || status::invalid("end", "it is not after the start; give a later end");
+        let agenda = read.await?.ok_or_else(empty)?;
+        let viewing = tokio::task::spawn_blocking(move || agenda.view(&inventory));
+        Ok(viewing.await.map_err(|_| Failure::Internal)?)
+    }
+}
+
+impl Agenda {
+    /// Takes one entry more than fits, to show that there are more.
+    fn read(ledger: &Ledger, range: Interval, nodes: NodeSet) -> Self {
+        let bookings = ledger
+            .state()
+            .reservations(ReservationId(0))
+            .flat_map(|booked| booked.placement.claims.iter().map(move |claim| (booked, claim)))
+            .filter(|(_, claim)| claim.interval.overlap(range).is_some())
+            .map(|(booked, claim)| (booked, claim, claim.nodes.intersection(&nodes)))
+            .filter(|(_, _, shown)| !shown.is_empty())
+            .k_smallest_by_key(MOST_ENTRIES + 1, |(booked, claim, _)| {
+                (claim.interval.start, booked.id)
+            })
+            .map(|(booked, claim, nodes)| Booking {
+                id: booked.id,
+                owner: booked.owner.clone(),
+                status: booked.status,
+                claim: Claim { nodes, ..*claim },
+            })
+            .collect();
+        let sleeps = ledger.state().sleep_periods(ledger.now(), &nodes, range);
+        Self { range, nodes, bookings, sleeps }
+    }
+
+    fn view(mut self, inventory: &Inventory) -> GetAgendaResponse {
+        self.sleeps.sort_by_key(|sleep| sleep.interval.start);
+        let bookings =
+            hostlists(self.bookings.iter().map(|booking| &booking.claim.nodes), inventory);
+        let sleeps = hostlists(self.sleeps.iter().map(|sleep| &sleep.nodes), inventory);
+        let booking = |(booking, hostlist): (&Booking, _)| AgendaBooking {
+            id: booking.id.to_string(),
+            owner: booking.owner.to_string(),
+            state: views::state(booking.status).into(),
+            hostlist,
+            start: views::time(booking.claim.interval.start),
+            end: views::time(booking.claim.interval.end),
+            slice: views::slice(booking.claim.share),
+        };
+        let sleep = |(sleep, hostlist): (&SleepPeriod, _)| v1::SleepPeriod {
+            hostlist,
+            state: views::power(sleep.state).into(),
+            start: views::time(sleep.interval.start.max(self.range.start)),
+            end: views::time(sleep.interval.end.min(self.range.end)),
+        };
+        GetAgendaResponse {
+            start: views::time(self.range.start),
+            end: views::time(self.range.end),
+            hostlist: views::hostlist(&self.nodes, inventory),
+            truncated: bookings.len() < self.bookings.len() || sleeps.len() < self.sleeps.len(),
+            bookings: self.bookings.iter().zip(bookings).map(booking).collect(),
+            sleeps: self.sleeps.iter().zip(sleeps).map(sleep).collect(),
+        }
+    }
+}
+
+/// The hostlists of as many of `sets` as the bounds allow.
+fn hostlists<'a>(sets: impl Iterator<Item = &'a NodeSet>, inventory: &Inventory) -> Vec<String> {
+    let (mut names, mut text) = (0, 0);
+    let fold = |nodes: &NodeSet| {
+        (names < MOST_NAMES && text < MOST_TEXT).then(|| {
+            let hostlist = views::hostlist(nodes, inventory);
+            names += nodes.len();
+            text += hostlist.len();
+            hostlist
+        })
+    };
+    sets.take(MOST_ENTRIES).map_while(fold).collect()
+}

@@ -1,0 +1,28 @@
+//! Page sizes and page tokens. A token holds the key at which its page begins.
+
+use std::fmt::Display;
+use std::str::FromStr;
+
+use tonic::Status;
+
+use super::status::invalid;
+
+pub fn size(asked: u32) -> usize {
+    if asked == 0 { 100 } else { asked.min(1000) as usize }
+}
+
+/// `list` names the list, so that a token of another one is refused.
+pub fn token(list: &str, next: Option<impl Display>) -> String {
+    next.map(|key| hex::encode(format!("{list}:{key}"))).unwrap_or_default()
+}
+
+pub fn start<Key: FromStr + Default>(list: &str, token: &str) -> Result<Key, Status> {
+    let key = || {
+        let text = String::from_utf8(hex::decode(token).ok()?).ok()?;
+        text.strip_prefix(list)?.strip_prefix(':')?.parse().ok()
+    };
+    if token.is_empty() {
+        return Ok(Key::default());
+    }
+    key().ok_or_else(|| invalid("page_token", "not a token of this list; leave it empty to start"))
+}

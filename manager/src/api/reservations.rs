@@ -1,0 +1,161 @@
+//! `ReservationService`.
+
+use eridis_engine::{Actor, Change, Command, OnOffer, Refusal, Reservation, ReservationId};
+use eridis_proto::v1::reservation_service_server::ReservationService;
+use eridis_proto::v1::{self, *};
+use tonic::{Request, Response, Status};
+
+use super::{Api, Reply, open, status, terms, views, watching};
+use crate::error::Failure;
+use crate::writer::{Ledger, Outlet};
+
+#[tonic::async_trait]
+impl ReservationService for Api {
+    async fn reserve(&self, request: Request<ReserveRequest>) -> Reply<ReserveResponse> {
+        let (caller, mut request) = open(request);
+        let inventory = self.inventory();
+        let command = Command::Reserve {
+            on_offer: if request.confirm { OnOffer::Confirm } else { OnOffer::Hold },
+            request_id: Some(std::mem::take(&mut request.request_id)).filter(|id| !id.is_empty()),
+            terms: terms::terms(request, &inventory)?,
+        };
+        let booked = self.execute(caller.actor, command).await;
+        let booked = booked.map_err(|failure| status::of_request(failure, &inventory))?;
+        Ok(Response::new(ReserveResponse { reservation: self.view(&booked) }))
+    }
+
+    async fn confirm(&self, request: Request<ConfirmRequest>) -> Reply<ConfirmResponse> {
+        let reservation = self.change(request.map(|asked| asked.id), Change::Confirm).await?;
+        Ok(Response::new(ConfirmResponse { reservation }))
+    }
+
+    async fn decline(&self, request: Request<DeclineRequest>) -> Reply<DeclineResponse> {
+        let reservation = self.change(request.map(|asked| asked.id), Change::Decline).await?;
+        Ok(Response::new(DeclineResponse { reservation }))
+    }
+
+    async fn cancel(&self, request: Request<CancelRequest>) -> Reply<CancelResponse> {
+        let reservation = self.change(request.map(|asked| asked.id), Change::Cancel).await?;
+        Ok(Response::new(CancelResponse { reservation }))
+    }
+
+    async fn release(&self, request: Request<ReleaseRequest>) -> Reply<ReleaseResponse> {
+        let reservation = self.change(request.map(|asked| asked.id), Change::Release).await?;
+        Ok(Response::new(ReleaseResponse { reservation }))
+    }
+
+    async fn change_end(&self, request: Request<ChangeEndRequest>) -> Reply<ChangeEndResponse> {
+        let end = terms::time("end", request.get_ref().end)?;
+        let end = end.ok_or_else(|| status::invalid("end", "give the new end"))?;
+        let reservation = self.change(request.map(|asked| asked.id), Change::EndAt(end)).await?;
+        Ok(Response::new(ChangeEndResponse { reservation }))
+    }
+
+    async fn get_reservation(
+        &self,
+        request: Request<GetReservationRequest>,
+    ) -> Reply<GetReservationResponse> {
+        let found = self.get(terms::id(&request.get_ref().id)?).await?;
+        Ok(Response::new(GetReservationResponse { reservation: self.view(&found) }))
+    }
+
+    async fn explain(&self, request: Request<ExplainRequest>) -> Reply<ExplainResponse> {
+        let found = self.get(terms::id(&request.get_ref().id)?).await?;
+        let (explanation, inventory) = (&found.placement.explanation, self.inventory());
+        Ok(Response::new(ExplainResponse {
+            reservation: self.view(&found),
+            reason: explanation.reason.to_string(),
+            taken: views::choices(&explanation.taken, &inventory),
+            passed_over: views::choices(&explanation.passed_over, &inventory),
+        }))
+    }
+
+    async fn list_reservations(
+        &self,
+        request: Request<ListReservationsRequest>,
+    ) -> Reply<ListReservationsResponse> {
+        self.list(request.into_inner()).await.map(Response::new)
+    }
+
+    type WatchReservationsStream = watching::Stream;
+
+    async fn watch_reservations(
+        &self,
+        request: Request<WatchReservationsRequest>,
+    ) -> Reply<watching::Stream> {
+        let (caller, request) = open(request);
+        let id = (!request.id.is_empty()).then(|| terms::id(&request.id)).transpose()?;
+        self.watch(caller.token, id).await.map(Response::new)
+    }
+}
+
+impl Api {
+    async fn change(
+        &self,
+        id: Request<String>,
+        change: Change,
+    ) -> Result<Option<v1::Reservation>, Status> {
+        let (caller, id) = open(id);
+        let id = terms::id(&id)?;
+        let changed = match self.execute(caller.actor.clone(), Command::Change { id, change }).await
+        {
+            Err(Failure::Refused(Refusal::UnknownReservation(_))) => {
+                self.change_over(caller.actor, id, change).await
+            }
+            changed => changed,
+        };
+        Ok(self.view(&changed?))
+    }
+
+    /// A change to a reservation that has left memory is either a repeat or refused.
+    async fn change_over(
+        &self,
+        actor: Actor,
+        id: ReservationId,
+        change: Change,
+    ) -> Result<Reservation, Failure> {
+        let over =
+            self.writer.run_then(|_| Ok(()), move |(), outlet| or_archived(id, None, outlet));
+        let over = over.await?;
+        let judge = move |ledger: &mut Ledger| {
+            ledger.state().decide_over(&actor, &over, change)?;
+            Ok(over)
+        };
+        self.writer.run(judge).await
+    }
+
+    async fn execute(&self, actor: Actor, command: Command) -> Result<Reservation, Failure> {
+        self.find(move |ledger| ledger.execute(&actor, command)?.ok_or(Failure::Internal)).await
+    }
+
+    async fn get(&self, id: ReservationId) -> Result<Reservation, Failure> {
+        self.find(move |_| Ok(id)).await
+    }
+
+    /// The reservation that `job` names, as it stands right after the job.
+    async fn find(
+        &self,
+        job: impl FnOnce(&mut Ledger) -> Result<ReservationId, Failure> + Send + 'static,
+    ) -> Result<Reservation, Failure> {
+        let live = |ledger: &mut Ledger| {
+            let id = job(ledger)?;
+            Ok((id, ledger.state().reservation(id).cloned()))
+        };
+        self.writer.run_then(live, |(id, live), outlet| or_archived(id, live, outlet)).await
+    }
+
+    fn view(&self, reservation: &Reservation) -> Option<v1::Reservation> {
+        Some(views::reservation(reservation, &self.inventory()))
+    }
+}
+
+pub fn or_archived(
+    id: ReservationId,
+    live: Option<Reservation>,
+    outlet: &Outlet,
+) -> Result<Reservation, Failure> {
+    match live {
+        Some(live) => Ok(live),
+        None => Ok(outlet.store.archived(id)?.ok_or(Refusal::UnknownReservation(id))?),
+    }
+}

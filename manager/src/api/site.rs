@@ -1,0 +1,89 @@
+//! `SiteService`.
+
+use eridis_engine::{Command, Inventory, NodeId, NodeSet, PowerState, Reservation};
+use eridis_proto::v1::site_service_server::SiteService;
+use eridis_proto::v1::*;
+use tonic::{Request, Response};
+
+use super::{Api, Reply, open, paging, views};
+use crate::writer::Ledger;
+
+const LIST: &str = "nodes";
+
+#[tonic::async_trait]
+impl SiteService for Api {
+    async fn get_status(&self, request: Request<GetStatusRequest>) -> Reply<GetStatusResponse> {
+        let name = open(request).0.actor.name();
+        Ok(Response::new(self.writer.run(move |ledger| Ok(status(ledger, &name))).await?))
+    }
+
+    async fn list_nodes(&self, request: Request<ListNodesRequest>) -> Reply<ListNodesResponse> {
+        let request = request.into_inner();
+        let from = NodeId(paging::start(LIST, &request.page_token)?);
+        let inventory = self.inventory();
+        let mut rest = inventory.nodes().iter().skip_while(|&id| id < from);
+        let page: Vec<_> = rest.by_ref().take(paging::size(request.page_size)).collect();
+        let next_page_token = paging::token(LIST, rest.next().map(|id| id.0));
+        let read = move |ledger: &mut Ledger| {
+            let (state, now) = (ledger.state(), ledger.now());
+            let in_use: Vec<_> = state.active().map(Reservation::nodes).collect();
+            Ok((page.into_iter().map(|id| (id, state.power(id, now))).collect::<Vec<_>>(), in_use))
+        };
+        let (page, in_use) = self.writer.run(read).await?;
+        let in_use: NodeSet = in_use.iter().collect();
+        let view = |(id, power)| node(&inventory, id, power, in_use.contains(id));
+        let nodes = page.into_iter().filter_map(view).collect();
+        Ok(Response::new(ListNodesResponse { nodes, next_page_token }))
+    }
+
+    async fn get_agenda(&self, request: Request<GetAgendaRequest>) -> Reply<GetAgendaResponse> {
+        self.agenda(request.into_inner()).await.map(Response::new)
+    }
+
+    async fn confirm_clock(
+        &self,
+        request: Request<ConfirmClockRequest>,
+    ) -> Reply<ConfirmClockResponse> {
+        let actor = open(request).0.actor;
+        let confirmed = self.writer.run(move |ledger| {
+            ledger.execute(&actor, Command::ConfirmClock)?;
+            Ok(ledger.now())
+        });
+        Ok(Response::new(ConfirmClockResponse { time: views::time(confirmed.await?) }))
+    }
+}
+
+fn status(ledger: &Ledger, caller: &str) -> GetStatusResponse {
+    let (state, site) = (ledger.state(), ledger.state().site());
+    GetStatusResponse {
+        name: site.name.clone(),
+        policy: site.policy.to_string(),
+        timezone: site.timezone.clone(),
+        hold: views::length(site.hold),
+        limits: Some(Limits {
+            horizon: views::length(site.limits.horizon),
+            max_duration: site.limits.max_duration.and_then(views::length),
+            max_nodes: site.limits.max_nodes,
+            max_holds: site.limits.max_holds,
+        }),
+        node_count: state.inventory().nodes().len(),
+        caller: state.role(caller).map(|role| views::user(caller, role)),
+        time: views::time(ledger.now()),
+        system_time: views::time(ledger.system_time()),
+        clock_in_doubt: ledger.clock_in_doubt(),
+        version: env!("CARGO_PKG_VERSION").into(),
+    }
+}
+
+fn node(inventory: &Inventory, id: NodeId, power: PowerState, in_use: bool) -> Option<Node> {
+    let group = inventory.group(id)?;
+    Some(Node {
+        name: inventory.name(id).into(),
+        profile: group.profile.clone(),
+        capacity: Some(views::amount(group.capacity)),
+        labels: group.labels.clone().into_iter().collect(),
+        power_driver: group.power.as_ref().map(ToString::to_string).unwrap_or_default(),
+        power: views::power(power).into(),
+        in_use,
+    })
+}

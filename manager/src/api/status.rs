@@ -1,0 +1,91 @@
+//! Errors as gRPC statuses.
+
+use std::fmt::Display;
+
+use eridis_engine::{Inventory, Refusal, RefusalKind};
+use eridis_proto::errors;
+use eridis_proto::v1::CounterOffer;
+use tonic::{Code, Status};
+
+use super::views;
+use crate::error::Failure;
+
+/// Statuses travel as headers, which clients cap at about 8 KiB.
+const LONGEST_TEXT: usize = 1000;
+
+fn status(code: Code, reason: &str, message: impl Display, offer: Option<&CounterOffer>) -> Status {
+    let mut message = message.to_string();
+    if message.len() > LONGEST_TEXT {
+        // The middle goes, since that is where a caller's own text is, between cause and remedy.
+        let from = message.floor_char_boundary(LONGEST_TEXT / 2);
+        let to = message.ceil_char_boundary(message.len() - LONGEST_TEXT / 2);
+        message.replace_range(from..to, "...");
+    }
+    errors::status(code, reason, message, offer)
+}
+
+pub fn invalid(field: &str, problem: impl Display) -> Status {
+    status(Code::InvalidArgument, "BAD_FIELD", format_args!("{field}: {problem}"), None)
+}
+
+pub fn no_token() -> Status {
+    let message =
+        "this call needs a token; set ERIDIS_TOKEN, or send \"authorization: Bearer TOKEN\"";
+    status(Code::Unauthenticated, "NO_TOKEN", message, None)
+}
+
+pub fn bad_token() -> Status {
+    let message =
+        "the token is not one of this site's, or was revoked; ask an operator for a new one";
+    status(Code::Unauthenticated, "BAD_TOKEN", message, None)
+}
+
+pub fn lagged(missed: u64) -> Status {
+    let message = format!("the stream fell behind by {missed} changes; watch again, then list");
+    status(Code::Aborted, "WATCH_LAGGED", message, None)
+}
+
+pub fn stream_stopped() -> Status {
+    status(
+        Code::Unavailable,
+        "STOPPING",
+        "the manager is stopping; watch again once it is back",
+        None,
+    )
+}
+
+/// Adds the counter-offer, if there is one.
+pub fn of_request(failure: Failure, inventory: &Inventory) -> Status {
+    let Failure::Refused(refusal @ Refusal::NoRoom { counter_offer }) = &failure else {
+        return failure.into();
+    };
+    let mut offer = views::counter_offer(counter_offer, inventory);
+    if offer.hostlist.len() > LONGEST_TEXT {
+        offer.hostlist.clear();
+    }
+    status(code(refusal), refusal.reason(), refusal, Some(&offer))
+}
+
+fn code(refusal: &Refusal) -> Code {
+    match refusal.kind() {
+        RefusalKind::Invalid => Code::InvalidArgument,
+        RefusalKind::NotFound => Code::NotFound,
+        RefusalKind::AlreadyExists => Code::AlreadyExists,
+        RefusalKind::Denied => Code::PermissionDenied,
+        RefusalKind::Limit => Code::ResourceExhausted,
+        RefusalKind::Precondition => Code::FailedPrecondition,
+    }
+}
+
+impl From<Failure> for Status {
+    fn from(failure: Failure) -> Self {
+        let (code, reason) = match &failure {
+            Failure::Refused(refusal) => (code(refusal), refusal.reason()),
+            Failure::DiskFull => (Code::ResourceExhausted, "DISK_FULL"),
+            Failure::Overloaded => (Code::Unavailable, "OVERLOADED"),
+            Failure::Stopping => (Code::Unavailable, "STOPPING"),
+            Failure::Internal => (Code::Internal, "INTERNAL"),
+        };
+        status(code, reason, failure, None)
+    }
+}

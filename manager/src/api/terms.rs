@@ -1,0 +1,81 @@
+//! The fields of requests, as engine values.
+
+use eridis_engine::{
+    Amount, Inventory, NodeSet, ReservationId, Seconds, Size, Terms, Time, Timing,
+};
+use eridis_formats::hostlist;
+use eridis_proto::v1::{ReserveRequest, reserve_request};
+use eridis_proto::{Duration, Timestamp};
+use tonic::Status;
+
+use super::status::invalid;
+use crate::error::Failure;
+
+/// Those of a valid `Timestamp`.
+const YEARS_1_TO_9999: std::ops::RangeInclusive<i64> = -62_135_596_800..=253_402_300_799;
+
+pub fn terms(request: ReserveRequest, inventory: &Inventory) -> Result<Terms, Status> {
+    let mut among = nodes("among", &request.among, inventory)?;
+    let size = match request.size {
+        None => return Err(invalid("size", "give one of nodes, hostlist and slice")),
+        Some(reserve_request::Size::Nodes(count)) => Size::Nodes(count),
+        Some(reserve_request::Size::Slice(slice)) => Size::Slice(Amount {
+            cores: slice.cores,
+            gpus: slice.gpus,
+            memory: slice.memory_bytes,
+            disk: slice.disk_bytes,
+        }),
+        Some(reserve_request::Size::Hostlist(_)) if among.is_some() => {
+            return Err(invalid("among", "a hostlist leaves nothing to choose; give only one"));
+        }
+        Some(reserve_request::Size::Hostlist(list)) => {
+            among = nodes("hostlist", &list, inventory)?;
+            Size::Nodes(among.as_ref().map_or(0, NodeSet::len))
+        }
+    };
+    let after = time("after", request.after)?;
+    let timing = match (time("at", request.at)?, time("by", request.by)?) {
+        (None, None) => Timing::Earliest { after },
+        (None, Some(by)) => Timing::Window { after, by },
+        (Some(at), None) if after.is_none() => Timing::At(at),
+        (Some(_), _) => return Err(invalid("at", "a fixed start excludes after and by; drop one")),
+    };
+    let labels = request.labels.into_iter().collect();
+    let duration = length(request.duration)?;
+    Ok(Terms { size, among, labels, duration, timing, movable: request.movable })
+}
+
+/// `None` for an empty field.
+pub fn nodes(field: &str, list: &str, inventory: &Inventory) -> Result<Option<NodeSet>, Status> {
+    if list.is_empty() {
+        return Ok(None);
+    }
+    let names = hostlist::expand(list).map_err(|error| invalid(field, error))?;
+    Ok(Some(inventory.resolve(names.iter().map(String::as_str)).map_err(Failure::from)?))
+}
+
+/// Drops fractions of a second.
+pub fn time(field: &str, time: Option<Timestamp>) -> Result<Option<Time>, Status> {
+    match time {
+        Some(time) if !YEARS_1_TO_9999.contains(&time.seconds) => {
+            Err(invalid(field, "not a time in the years 1 to 9999; count seconds from 1970"))
+        }
+        _ => Ok(time.map(|time| Time(time.seconds))),
+    }
+}
+
+/// Rounds up to whole seconds.
+fn length(duration: Option<Duration>) -> Result<Seconds, Status> {
+    let Duration { seconds, nanos } = duration.unwrap_or_default();
+    let length = Seconds(seconds.saturating_add((nanos > 0).into()));
+    if length <= Seconds::ZERO || length > Seconds::CENTURY {
+        return Err(invalid("duration", "give a length from 1 second to 100 years"));
+    }
+    Ok(length)
+}
+
+pub fn id(text: &str) -> Result<ReservationId, Status> {
+    text.trim().parse().map(ReservationId).map_err(|_| {
+        invalid("id", format_args!("{text:?} is not a reservation's id; `eridis list` shows them"))
+    })
+}

@@ -1,0 +1,129 @@
+//! Engine values, as the messages of replies.
+
+use eridis_engine::{
+    AlternativeKind, Amount, Estimate, Inventory, NodeChoice, NodeSet, Placement, PowerState,
+    Reservation, Role, Seconds, Share, StartReason, Status, Time,
+};
+use eridis_formats::hostlist;
+use eridis_proto::{Duration, Timestamp, v1};
+
+pub fn time(time: Time) -> Option<Timestamp> {
+    Some(eridis_proto::timestamp(time.0))
+}
+
+pub fn length(length: Seconds) -> Option<Duration> {
+    Some(eridis_proto::duration(length.0))
+}
+
+pub fn hostlist(nodes: &NodeSet, inventory: &Inventory) -> String {
+    hostlist::fold(inventory.names(nodes))
+}
+
+pub fn reservation(reservation: &Reservation, inventory: &Inventory) -> v1::Reservation {
+    let Placement { claims, explanation, .. } = &reservation.placement;
+    let interval = reservation.interval();
+    let alternatives = explanation.alternatives.iter().map(|alternative| v1::Alternative {
+        kind: match alternative.kind {
+            AlternativeKind::Earliest => v1::AlternativeKind::Earliest,
+            AlternativeKind::LeastEnergy => v1::AlternativeKind::LeastEnergy,
+            AlternativeKind::RunnerUp => v1::AlternativeKind::RunnerUp,
+        }
+        .into(),
+        start: time(alternative.start),
+        delay: length(alternative.start - interval.start),
+        saving_wh: alternative.saving.watt_hours(),
+    });
+    let receipt = reservation.receipt.filter(|_| !reservation.status.is_live());
+    v1::Reservation {
+        id: reservation.id.to_string(),
+        owner: reservation.owner.to_string(),
+        state: state(reservation.status).into(),
+        start: time(interval.start),
+        end: time(interval.end),
+        nodes: inventory.names(&reservation.nodes()).map(String::from).collect(),
+        slice: claims.first().and_then(|claim| slice(claim.share)),
+        estimate: Some(estimate(reservation.placement.estimate)),
+        hold_until: reservation.hold_until.and_then(time),
+        counter_offer: explanation.reason == StartReason::CounterOffer,
+        alternatives: alternatives.collect(),
+        receipt: receipt.map(|receipt| v1::Receipt {
+            energy_wh: receipt.energy.watt_hours(),
+            coverage: 0.0,
+            modelled: true,
+            duration: length(receipt.interval.length()),
+        }),
+        movable: reservation.terms.movable,
+        requested_at: time(reservation.requested_at),
+        request_id: reservation.request_id.clone().unwrap_or_default(),
+    }
+}
+
+pub fn counter_offer(offer: &Placement, inventory: &Inventory) -> v1::CounterOffer {
+    let (interval, nodes) = (offer.interval(), offer.nodes());
+    v1::CounterOffer {
+        start: time(interval.start),
+        end: time(interval.end),
+        hostlist: hostlist(&nodes, inventory),
+        node_count: nodes.len(),
+        estimate: Some(estimate(offer.estimate)),
+    }
+}
+
+pub fn choices(choices: &[NodeChoice], inventory: &Inventory) -> Vec<v1::NodeChoice> {
+    let view = |choice: &NodeChoice| v1::NodeChoice {
+        hostlist: hostlist(&choice.nodes, inventory),
+        node_count: choice.nodes.len(),
+        fit: choice.fit.to_string(),
+        added_wh: choice.added.watt_hours(),
+    };
+    choices.iter().map(view).collect()
+}
+
+fn estimate(estimate: Estimate) -> v1::Estimate {
+    v1::Estimate {
+        energy_wh: estimate.energy().watt_hours(),
+        running_wh: estimate.running.watt_hours(),
+        switching_wh: estimate.switching.watt_hours(),
+        added_wh: estimate.added.watt_hours(),
+    }
+}
+
+pub fn slice(share: Share) -> Option<v1::Amount> {
+    match share {
+        Share::Whole => None,
+        Share::Slice(slice) => Some(amount(slice)),
+    }
+}
+
+pub fn amount(Amount { cores, gpus, memory, disk }: Amount) -> v1::Amount {
+    v1::Amount { cores, gpus, memory_bytes: memory, disk_bytes: disk }
+}
+
+pub fn state(status: Status) -> v1::ReservationState {
+    match status {
+        Status::Offered => v1::ReservationState::Offered,
+        Status::Scheduled => v1::ReservationState::Scheduled,
+        Status::Active => v1::ReservationState::Active,
+        Status::Finished => v1::ReservationState::Finished,
+        Status::Declined => v1::ReservationState::Declined,
+        Status::Expired => v1::ReservationState::Expired,
+        Status::Cancelled => v1::ReservationState::Cancelled,
+    }
+}
+
+pub fn power(power: PowerState) -> v1::PowerState {
+    match power {
+        PowerState::On => v1::PowerState::On,
+        PowerState::Booting => v1::PowerState::Booting,
+        PowerState::Stopping => v1::PowerState::Stopping,
+        PowerState::Off => v1::PowerState::Off,
+    }
+}
+
+pub fn user(name: &str, role: Role) -> v1::User {
+    let role = match role {
+        Role::User => v1::Role::User,
+        Role::Operator => v1::Role::Operator,
+    };
+    v1::User { name: name.into(), role: role.into() }
+}

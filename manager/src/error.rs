@@ -1,0 +1,79 @@
+//! Why the manager cannot start or go on, and why one call was not done.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use eridis_engine::Refusal;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("another manager is using {0}; stop it, or choose another directory with --data")]
+    Locked(PathBuf),
+    #[error(
+        "{path} holds data of format {found}, and this Eridis reads format {known}; run the newer \
+         Eridis that wrote it. Nothing was changed"
+    )]
+    NewerFormat { path: PathBuf, found: u32, known: u32 },
+    #[error(
+        "the store in {path} is damaged: {cause}; put back a copy of the directory, or start \
+         afresh with another --data"
+    )]
+    Damaged { path: PathBuf, cause: String },
+    #[error(
+        "the disk that holds {0} is full; free some space and start again. Nothing that was \
+         acknowledged is lost"
+    )]
+    DiskFull(PathBuf),
+    #[error("cannot use {path}: {cause}; check the path, its permissions and its disk")]
+    File { path: PathBuf, cause: io::Error },
+    #[error("cannot listen on {address}: {cause}; give a free HOST:PORT with --listen")]
+    Listen { address: String, cause: io::Error },
+    #[error("cannot use {path} for TLS: {cause}; give a PEM certificate chain and its PEM key")]
+    Certificate { path: PathBuf, cause: String },
+    #[error("cannot make the site's certificate: {0}")]
+    Authority(String),
+    #[error("the site was not changed: {0}")]
+    SiteRefused(Failure),
+    #[error("cannot issue the operator's token: {0}")]
+    NoToken(Failure),
+    #[error(
+        "the manager met a fault of its own, or a damaged store; start it again, and report the \
+         messages above if it comes back"
+    )]
+    Crashed,
+}
+
+impl Error {
+    pub(crate) fn file(path: &Path) -> impl Fn(io::Error) -> Self {
+        use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+        move |cause| match cause.kind() {
+            StorageFull | QuotaExceeded | FileTooLarge => Self::DiskFull(path.into()),
+            _ => Self::File { path: path.into(), cause },
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    #[error("the manager's disk is full, so nothing was changed; ask an operator to free space")]
+    DiskFull,
+    #[error("the manager has too many calls waiting; try again in a moment")]
+    Overloaded,
+    #[error(
+        "the manager is stopping, and a change may or may not have been made; repeat the call once \
+         it is back"
+    )]
+    Stopping,
+    #[error("the manager could not do this, and changed nothing; an operator finds why in its log")]
+    Internal,
+}
+
+impl From<Error> for Failure {
+    /// The cause names paths, so it is for the log and not for the caller.
+    fn from(error: Error) -> Self {
+        tracing::error!("{error}");
+        Self::Internal
+    }
+}

@@ -1,0 +1,183 @@
+//! The journal of decisions, the checkpoint behind it, and the archive of what is over.
+
+mod checkpoint;
+mod tree;
+
+use std::fs::File;
+use std::io::Read;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use eridis_engine::{Event, Reservation, ReservationId, Time};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub use self::checkpoint::Snapshot;
+use self::tree::Tree;
+use crate::Error;
+use crate::directory::{self, Directory};
+
+// The first byte of a key says what its record is. Those of the checkpoint are in its module.
+const JOURNAL: &[u8] = b"j";
+const ARCHIVE: &[u8] = b"a";
+const ARCHIVE_BY_OWNER: &[u8] = b"o";
+const AUTHORITY: &[u8] = b"t";
+
+const WITNESS_FILE: &str = "committed";
+
+/// Events with their times, encoded one after another.
+#[derive(Default)]
+pub struct Entry(Vec<u8>);
+
+impl Entry {
+    pub fn push(&mut self, at: Time, event: &Event) {
+        encode_into(&mut self.0, &(at, event));
+    }
+
+    pub fn append(&mut self, mut later: Self) {
+        self.0.append(&mut later.0);
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+}
+
+pub struct Store {
+    tree: Tree,
+    /// That of the last journal entry. Each entry was decided on the one before it.
+    index: u64,
+    /// Holds an index that was once committed. sled takes a damaged log for one that a crash cut
+    /// short, and would otherwise lose the rest in silence.
+    witness: File,
+}
+
+impl Store {
+    pub fn open(directory: Arc<Directory>) -> Result<Self, Error> {
+        let path = directory.join(WITNESS_FILE);
+        let witness = directory::private().open(&path).map_err(Error::file(&path))?;
+        let mut store = Self { tree: Tree::open(directory)?, index: 0, witness };
+        store.index = store.checkpoint_index()?;
+        Ok(store)
+    }
+
+    /// Gives `apply` each event after the checkpoint, and returns the journal's size in bytes.
+    pub fn replay(&mut self, mut apply: impl FnMut(Time, Event)) -> Result<usize, Error> {
+        let damaged = |cause: String| self.tree.directory().damaged(cause);
+        let mut size = 0;
+        for record in self.tree.range(numbered(JOURNAL, 0)) {
+            let (key, entry) = record?;
+            self.index += 1;
+            if key != self::key(JOURNAL, self.index) {
+                return Err(damaged(format!("journal entry {} is missing", self.index)));
+            }
+            size += entry.len();
+            let mut rest = entry.as_slice();
+            while !rest.is_empty() {
+                let (at, event) = rmp_serde::from_read(&mut rest)
+                    .map_err(|cause| damaged(format!("journal entry {}: {cause}", self.index)))?;
+                apply(at, event);
+            }
+        }
+        let mut bytes = [0; 8];
+        let witnessed =
+            self.witness.read_exact(&mut bytes).map_or(0, |()| u64::from_be_bytes(bytes));
+        if self.index < witnessed {
+            let found = self.index;
+            return Err(damaged(format!("it has only {found} of its {witnessed} commits")));
+        }
+        Ok(size)
+    }
+
+    /// Adds `entry` to the journal, and the reservations that it closes to the archive.
+    pub fn commit<'a>(
+        &mut self,
+        entry: &Entry,
+        closed: impl Iterator<Item = &'a Reservation>,
+    ) -> Result<(), Error> {
+        self.index += 1;
+        self.tree.insert(&key(JOURNAL, self.index), &entry.0);
+        for reservation in closed {
+            self.tree.insert(&key(ARCHIVE, reservation.id.0), &encode(reservation));
+            self.tree.insert(&key(&by_owner(&reservation.owner), reservation.id.0), &[]);
+        }
+        self.tree.commit()?;
+        // Not synced: a witness that lags, or that a power cut lost, only proves less.
+        let witnessed = self.witness.write_all_at(&self.index.to_be_bytes(), 0);
+        witnessed.map_err(Error::file(self.tree.directory().path()))
+    }
+
+    pub fn archived(&self, id: ReservationId) -> Result<Option<Reservation>, Error> {
+        self.get(&key(ARCHIVE, id.0))
+    }
+
+    /// The reservations that are over, by id, from `from` on.
+    pub fn archive(
+        &self,
+        owner: Option<&str>,
+        from: ReservationId,
+    ) -> Box<dyn Iterator<Item = Result<Reservation, Error>> + '_> {
+        let Some(prefix) = owner.map(by_owner) else {
+            return Box::new(self.values(numbered(ARCHIVE, from.0)));
+        };
+        Box::new(self.tree.range(numbered(&prefix, from.0)).map(move |record| {
+            let found = self.get(&[ARCHIVE, &record?.0[prefix.len()..]].concat())?;
+            found.ok_or_else(|| self.tree.directory().damaged("an archived reservation is missing"))
+        }))
+    }
+
+    /// The site's certificate authority, which `make` makes the first time.
+    pub fn authority<T: Serialize + DeserializeOwned>(
+        &mut self,
+        make: impl FnOnce() -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        if let Some(authority) = self.get(AUTHORITY)? {
+            return Ok(authority);
+        }
+        let authority = make()?;
+        self.tree.insert(AUTHORITY, &encode(&authority));
+        self.tree.commit()?;
+        Ok(authority)
+    }
+
+    fn get<T: DeserializeOwned>(&self, key: &[u8]) -> Result<Option<T>, Error> {
+        self.tree.get(key)?.map(|value| self.decode(&value)).transpose()
+    }
+
+    fn values<T: DeserializeOwned>(
+        &self,
+        keys: Range<Vec<u8>>,
+    ) -> impl Iterator<Item = Result<T, Error>> {
+        self.tree.range(keys).map(|record| self.decode(&record?.1))
+    }
+
+    fn decode<T: DeserializeOwned>(&self, bytes: &[u8]) -> Result<T, Error> {
+        rmp_serde::from_slice(bytes).map_err(|cause| self.tree.directory().damaged(cause))
+    }
+}
+
+fn key(prefix: &[u8], number: u64) -> Vec<u8> {
+    [prefix, &number.to_be_bytes()].concat()
+}
+
+/// The keys under `prefix`, from the number `from` on.
+fn numbered(prefix: &[u8], from: u64) -> Range<Vec<u8>> {
+    key(prefix, from)..key(prefix, u64::MAX)
+}
+
+/// No user's name holds a slash.
+fn by_owner(owner: &str) -> Vec<u8> {
+    [ARCHIVE_BY_OWNER, owner.as_bytes(), b"/"].concat()
+}
+
+fn encode(value: &impl Serialize) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    encode_into(&mut bytes, value);
+    bytes
+}
+
+/// With field names, so that a later version can add fields that have defaults.
+fn encode_into(bytes: &mut Vec<u8>, value: &impl Serialize) {
+    rmp_serde::encode::write_named(bytes, value).expect("engine values have no failing encoding");
+}

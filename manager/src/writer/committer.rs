@@ -1,0 +1,74 @@
+//! Puts decisions on disk, and only then lets their effects out.
+
+use std::sync::Arc;
+use std::sync::mpsc::Receiver;
+
+use eridis_engine::Reservation;
+
+use super::outlet::{Outlet, Roster};
+use crate::Error;
+use crate::store::{Entry, Snapshot};
+
+/// A commit stops taking in more batches once this many effects wait for it.
+const LARGE_COMMIT: usize = 256;
+
+/// Something that others may learn only once all that came before it is committed.
+pub enum Effect {
+    Changed(Arc<Reservation>),
+    Roster(Roster),
+    /// Some nodes may have to be switched.
+    Power,
+    Reply(Box<dyn FnOnce(&mut Outlet) + Send>),
+}
+
+#[derive(Default)]
+pub struct Batch {
+    pub entry: Entry,
+    pub effects: Vec<Effect>,
+    /// The state after `entry`.
+    pub snapshot: Option<Snapshot>,
+}
+
+impl Batch {
+    pub fn is_empty(&self) -> bool {
+        self.entry.len() == 0 && self.effects.is_empty() && self.snapshot.is_none()
+    }
+}
+
+/// Commits all waiting batches as one, over and over. It ends at the first error, since what sled
+/// holds is unknown from then on.
+pub fn run(batches: Receiver<Batch>, mut outlet: Outlet) -> Result<(), Error> {
+    while let Ok(mut batch) = batches.recv() {
+        // With few cores, this lets changes that are nearly decided share the sync.
+        std::thread::yield_now();
+        while batch.snapshot.is_none()
+            && batch.effects.len() < LARGE_COMMIT
+            && let Ok(later) = batches.try_recv()
+        {
+            batch.entry.append(later.entry);
+            batch.effects.extend(later.effects);
+            batch.snapshot = later.snapshot;
+        }
+        commit(batch, &mut outlet)?;
+    }
+    Ok(())
+}
+
+pub fn commit(batch: Batch, outlet: &mut Outlet) -> Result<(), Error> {
+    if batch.entry.len() > 0 {
+        let closed = batch.effects.iter().filter_map(|effect| match effect {
+            Effect::Changed(reservation) if !reservation.status.is_live() => Some(&**reservation),
+            _ => None,
+        });
+        outlet.store.commit(&batch.entry, closed)?;
+    }
+    for effect in batch.effects {
+        match effect {
+            Effect::Changed(reservation) => outlet.publish(reservation),
+            Effect::Roster(roster) => drop(outlet.roster.send_replace(roster)),
+            Effect::Power => outlet.power.send_replace(()),
+            Effect::Reply(reply) => reply(outlet),
+        }
+    }
+    batch.snapshot.map_or(Ok(()), |snapshot| outlet.store.checkpoint(snapshot))
+}

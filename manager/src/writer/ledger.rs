@@ -1,0 +1,201 @@
+//! The engine's state, with the time, and with what has changed since the last hand-over.
+
+use std::collections::BTreeSet;
+use std::mem::take;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::Duration;
+
+use eridis_engine::{Actor, Command, Event, Reservation, ReservationId, State, Time};
+
+use super::committer::{Batch, Effect};
+use super::outlet::Roster;
+use crate::clock::{Clock, Timekeeper};
+use crate::directory::{Directory, ROOM_FOR_REQUESTS, ROOM_FOR_TICKS};
+use crate::error::{Error, Failure};
+use crate::store::{Snapshot, Store};
+
+/// The journal's size at which a checkpoint replaces it.
+const LONGEST_JOURNAL: usize = 8 << 20;
+/// About what a node or a request id takes in a checkpoint.
+const FIXED_RECORD: usize = 200;
+/// sled rewrites whole pages, so a checkpoint takes several times its size on disk.
+const WRITE_AMPLIFICATION: usize = 6;
+
+pub struct Ledger {
+    state: State,
+    time: Timekeeper,
+    directory: Arc<Directory>,
+    room: u64,
+    batch: Batch,
+    /// Changed since the last checkpoint.
+    dirty: BTreeSet<ReservationId>,
+    journal_size: usize,
+    /// What the last checkpoint went through, whatever had changed.
+    fixed_size: usize,
+}
+
+impl Ledger {
+    pub fn load(
+        store: &mut Store,
+        directory: Arc<Directory>,
+        clock: Arc<dyn Clock>,
+    ) -> Result<Self, Error> {
+        let mut state = store.restore()?;
+        let mut dirty = BTreeSet::new();
+        let journal_size = store.replay(|at, event| {
+            dirty.extend(touched(&state, &event));
+            state.apply(at, &event);
+        })?;
+        let time = Timekeeper::new(clock, state.clock(), state.clock_in_doubt());
+        let (room, batch) = (u64::MAX, Batch::default());
+        Ok(Self { state, time, directory, room, batch, dirty, journal_size, fixed_size: 0 })
+    }
+
+    pub fn state(&self) -> &State {
+        &self.state
+    }
+
+    pub fn now(&self) -> Time {
+        self.time.now()
+    }
+
+    pub fn system_time(&self) -> Time {
+        self.time.wall()
+    }
+
+    pub fn clock_in_doubt(&self) -> bool {
+        self.time.in_doubt()
+    }
+
+    pub(super) fn until_next_second(&self) -> Duration {
+        self.time.until_next_second()
+    }
+
+    pub fn check_room(&mut self) {
+        let before = std::mem::replace(&mut self.room, self.directory.room());
+        let path = self.directory.path().display();
+        match [before, self.room].map(|room| room < ROOM_FOR_REQUESTS) {
+            [false, true] => {
+                tracing::error!("the disk that holds {path} is full; free space to allow changes");
+            }
+            [true, false] => tracing::info!("the disk that holds {path} has room again"),
+            _ => {}
+        }
+    }
+
+    /// Reads the clock, and does what time has made due.
+    pub fn advance(&mut self) {
+        self.time.read();
+        if self.room < ROOM_FOR_TICKS {
+            return;
+        }
+        if self.time.in_doubt() && !self.state.clock_in_doubt() {
+            self.decide_for_system(Command::DoubtClock);
+            self.warn_of_doubt();
+        }
+        self.tick();
+    }
+
+    pub fn warn_of_doubt(&self) {
+        tracing::warn!(
+            "the system clock jumped: it reads {}, and the manager goes by {}. No running booking \
+             ends and no node sleeps until an operator checks it and runs `eridis clock confirm`",
+            self.system_time(),
+            self.now()
+        );
+    }
+
+    /// Decides and applies `command`, and returns the reservation that it was about.
+    pub fn execute(
+        &mut self,
+        actor: &Actor,
+        command: Command,
+    ) -> Result<Option<ReservationId>, Failure> {
+        let confirms_clock = matches!(command, Command::ConfirmClock);
+        let now =
+            if confirms_clock && self.clock_in_doubt() { self.system_time() } else { self.now() };
+        // Deciding changes nothing, so a fault in a planner need cost only this one request.
+        let decided = catch_unwind(AssertUnwindSafe(|| self.state.decide(now, actor, command)));
+        let decision = decided.map_err(|_| Failure::Internal)??;
+        if decision.events.is_empty() {
+            return Ok(decision.reservation);
+        }
+        if self.room < ROOM_FOR_REQUESTS {
+            return Err(Failure::DiskFull);
+        }
+        self.record(now, decision.events);
+        if confirms_clock {
+            self.time.confirm(now);
+            tracing::info!("{} confirmed that it is {now}", actor.name());
+        }
+        self.tick();
+        Ok(decision.reservation)
+    }
+
+    fn tick(&mut self) {
+        while self.decide_for_system(Command::Tick) {}
+    }
+
+    /// Says whether anything changed.
+    fn decide_for_system(&mut self, command: Command) -> bool {
+        let decision = self.state.decide(self.now(), &Actor::System, command);
+        let events = decision.expect("time is never refused").events;
+        let changed = !events.is_empty();
+        self.record(self.now(), events);
+        changed
+    }
+
+    fn record(&mut self, at: Time, events: Vec<Event>) {
+        for event in events {
+            self.dirty.extend(touched(&self.state, &event));
+            self.batch.entry.push(at, &event);
+            let closed = self.state.apply(at, &event);
+            self.announce(&event, closed);
+        }
+    }
+
+    fn announce(&mut self, event: &Event, closed: Option<Reservation>) {
+        use Event::*;
+        let effects = &mut self.batch.effects;
+        match event {
+            Accounted { .. } => {}
+            Booked(_) | Confirmed(_) | Changed { .. } | Started(_) | Closed { .. } => {
+                let live = || self.state.reservation(event.reservation()?).cloned();
+                effects.extend(closed.or_else(live).map(|changed| Effect::Changed(changed.into())));
+            }
+            Slept(_) | Woke(_) | ClockDoubted | ClockConfirmed => effects.push(Effect::Power),
+            SiteApplied(_) | UserAdded { .. } | UserRemoved { .. } => {
+                effects.extend([Effect::Roster(Roster::of(&self.state)), Effect::Power]);
+            }
+            TokenIssued { .. } | TokensRevoked { .. } => {
+                effects.push(Effect::Roster(Roster::of(&self.state)));
+            }
+        }
+    }
+
+    pub(super) fn defer(&mut self, effect: Effect) {
+        self.batch.effects.push(effect);
+    }
+
+    /// Hands over what has happened, with a snapshot if this is the `last` time or one is due.
+    pub(super) fn take_batch(&mut self, last: bool) -> Batch {
+        let mut batch = take(&mut self.batch);
+        self.journal_size += batch.entry.len();
+        let due = if last { 1 } else { LONGEST_JOURNAL.max(self.fixed_size) };
+        let needed = ((self.journal_size + self.fixed_size) * WRITE_AMPLIFICATION) as u64;
+        if self.journal_size >= due && self.room >= needed + ROOM_FOR_REQUESTS {
+            let snapshot = Snapshot::new(&self.state, take(&mut self.dirty));
+            self.fixed_size = snapshot.fixed_records() * FIXED_RECORD;
+            self.journal_size = 0;
+            batch.snapshot = Some(snapshot);
+        }
+        batch
+    }
+}
+
+/// The reservations whose records `event` may change.
+fn touched<'a>(state: &'a State, event: &Event) -> impl Iterator<Item = ReservationId> + use<'a> {
+    let active = matches!(event, Event::ClockConfirmed).then(|| state.active());
+    active.into_iter().flatten().map(|reservation| reservation.id).chain(event.reservation())
+}

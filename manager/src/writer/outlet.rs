@@ -1,0 +1,70 @@
+//! Where committed changes leave the writer.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use eridis_engine::{Inventory, Reservation, ReservationId, State, TokenDigest, UserName};
+use tokio::sync::{broadcast, watch};
+
+use crate::store::Store;
+
+/// How many changes a client may fall behind, when it watches all reservations and one.
+const BACKLOG_OF_ALL: usize = 16_384;
+const BACKLOG_OF_ONE: usize = 128;
+
+pub type Changes = broadcast::Receiver<Arc<Reservation>>;
+
+/// What every call needs and seldom changes, so that calls can read it without the writer.
+pub struct Roster {
+    pub inventory: Arc<Inventory>,
+    pub tokens: BTreeMap<TokenDigest, UserName>,
+}
+
+impl Roster {
+    pub fn of(state: &State) -> Self {
+        let tokens = state.tokens().map(|(token, name)| (*token, name.clone())).collect();
+        Self { inventory: state.inventory().clone(), tokens }
+    }
+}
+
+pub struct Outlet {
+    /// Holds only committed changes whenever a reply reads it.
+    pub store: Store,
+    pub(super) roster: watch::Sender<Roster>,
+    pub(super) power: watch::Sender<()>,
+    all: broadcast::Sender<Arc<Reservation>>,
+    watched: HashMap<ReservationId, broadcast::Sender<Arc<Reservation>>>,
+}
+
+impl Outlet {
+    pub(super) fn new(store: Store, state: &State) -> Self {
+        Self {
+            store,
+            roster: watch::Sender::new(Roster::of(state)),
+            power: watch::Sender::new(()),
+            all: broadcast::Sender::new(BACKLOG_OF_ALL),
+            watched: HashMap::new(),
+        }
+    }
+
+    pub fn watch_all(&self) -> Changes {
+        self.all.subscribe()
+    }
+
+    /// The changes of a live reservation, up to the one that closes it.
+    pub fn watch(&mut self, id: ReservationId) -> Changes {
+        self.watched.entry(id).or_insert_with(|| broadcast::Sender::new(BACKLOG_OF_ONE)).subscribe()
+    }
+
+    pub(super) fn publish(&mut self, reservation: Arc<Reservation>) {
+        let Reservation { id, ref owner, status, .. } = *reservation;
+        tracing::debug!(%id, %owner, %status, "reservation changed");
+        if let Some(watchers) = self.watched.get(&id)
+            && (watchers.send(reservation.clone()).is_err() || !status.is_live())
+        {
+            self.watched.remove(&id);
+        }
+        // It fails only if nobody watches.
+        let _ = self.all.send(reservation);
+    }
+}

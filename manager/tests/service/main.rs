@@ -1,0 +1,11 @@
+//! The manager as its clients see it, on a clock that the tests move.
+
+mod booking;
+mod clock;
+mod harness;
+mod power;
+mod reading;
+mod restart;
+mod store;
+mod tls;
+mod users;
