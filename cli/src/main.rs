@@ -1,18 +1,48 @@
 //! The `eridis` command: arguments in, tables or JSON out.
 
+mod agenda;
+mod bench;
+mod change;
+mod chart;
+mod client;
+mod demo;
+mod explain;
+mod list;
+mod nodes;
 mod output;
 mod replay;
+mod reservation;
+mod reserve;
+mod serve;
+mod signals;
+mod status;
+mod times;
+mod users;
+mod wait;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use eridis_engine::Change;
+use tokio::runtime::Builder;
+
+use crate::client::Client;
 
 /// Book shared machines ahead, and let them sleep in between.
 #[derive(Parser)]
 #[command(name = "eridis", version, max_term_width = 100)]
+#[command(after_help = "\
+Environment:
+  ERIDIS_URL    The manager, as HOST:PORT, or several with commas
+  ERIDIS_TOKEN  Your token [default: admin.token in the default data directory]
+
+Examples:
+  eridis demo
+  eridis reserve --nodes 4 --for 2h --by 'friday 18:00'
+  eridis agenda")]
 struct Cli {
     /// Print one JSON value instead of text
-    #[arg(long, global = true)]
+    #[arg(long, global = true, display_order = 100)]
     json: bool,
     #[command(subcommand)]
     command: Command,
@@ -20,25 +50,132 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Try Eridis on a built-in site of simulated nodes
+    #[command(after_help = "Example:\n  eridis demo")]
+    Demo,
+    /// Run the manager of a site
+    Serve(serve::Args),
+    #[command(flatten)]
+    Call(Call),
     /// Replay a log of jobs, and see what Eridis would have saved
     Replay(replay::Args),
+    /// Measure how fast a private manager books
+    Bench(bench::Args),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(eridis completions bash)")]
     Completions { shell: clap_complete::Shell },
 }
 
+// The commands that call a running manager.
+#[derive(Subcommand)]
+enum Call {
+    /// Book whole nodes, or part of one
+    Reserve(Box<reserve::Args>),
+    /// Accept an offer
+    #[command(after_help = "Example:\n  eridis confirm 12")]
+    Confirm { id: String },
+    /// Turn an offer down
+    #[command(after_help = "Example:\n  eridis decline 12")]
+    Decline { id: String },
+    /// Give a booking up
+    #[command(after_help = "Example:\n  eridis cancel 12")]
+    Cancel { id: String },
+    /// End a running booking now
+    #[command(after_help = "Example:\n  eridis release 12")]
+    Release { id: String },
+    /// Make a booking end later
+    Extend(change::Extend),
+    /// Make a booking end sooner
+    Shorten(change::Shorten),
+    /// Print one reservation
+    #[command(after_help = "Example:\n  eridis show 12 --json")]
+    Show { id: String },
+    /// List reservations
+    List(list::Args),
+    /// Say why a booking got its start and its nodes
+    #[command(after_help = "Example:\n  eridis explain 12")]
+    Explain { id: String },
+    /// Wait until a booking is active, or finished
+    Wait(wait::Args),
+    /// List the nodes, with what they have and whether they are on
+    #[command(after_help = "Example:\n  eridis nodes --json")]
+    Nodes,
+    /// Chart the bookings and the planned sleep of each node
+    Agenda(agenda::Args),
+    /// Print the site, its limits, and who you are to it
+    #[command(after_help = "Example:\n  eridis status")]
+    Status,
+    /// Manage users and their tokens
+    #[command(subcommand, after_help = "Example:\n  eridis user add genomics")]
+    User(users::Command),
+    /// Settle the manager's time after its system clock jumped
+    #[command(subcommand, after_help = "Example:\n  eridis clock confirm")]
+    Clock(Clock),
+}
+
+#[derive(Subcommand)]
+enum Clock {
+    /// Take the manager's system clock as true, so that bookings end and nodes sleep again
+    #[command(after_help = "Example:\n  eridis status && eridis clock confirm")]
+    Confirm,
+}
+
 fn main() -> ExitCode {
     let Cli { json, command } = Cli::parse();
+    let (one_thread, all_cores) = (Builder::new_current_thread, Builder::new_multi_thread);
     let outcome = match command {
         Command::Replay(args) => replay::run(args, json),
+        Command::Demo => block_on(all_cores(), demo::run(json)),
+        Command::Serve(args) => block_on(all_cores(), serve::run(args, json)),
+        Command::Call(command) => block_on(one_thread(), call(command, json)),
+        Command::Bench(args) => block_on(one_thread(), bench::run(args, json)),
         Command::Completions { shell } => completions(shell, json),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            output::note(format_args!("error: {error:#}"));
+            output::note(format_args!("error: {}", client::describe(&error)));
             ExitCode::FAILURE
         }
+    }
+}
+
+fn block_on(
+    mut builder: Builder,
+    command: impl Future<Output = anyhow::Result<()>>,
+) -> anyhow::Result<()> {
+    let runtime = builder.enable_all().build()?;
+    let outcome = runtime.block_on(command);
+    // A thread may still be waiting for a line from the terminal.
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn call(command: Call, json: bool) -> anyhow::Result<()> {
+    let client = &Client::from_environment(json).await?;
+    match &command {
+        // Scripts book in bulk, so this stays a single call.
+        Call::Reserve(args) if args.yes => {}
+        Call::Clock(_) => {}
+        _ => client.warn_if_clock_in_doubt().await,
+    }
+    match command {
+        Call::Reserve(args) => reserve::run(client, *args).await,
+        Call::Confirm { id } => change::run(client, &id, Change::Confirm).await,
+        Call::Decline { id } => change::run(client, &id, Change::Decline).await,
+        Call::Cancel { id } => change::run(client, &id, Change::Cancel).await,
+        Call::Release { id } => change::run(client, &id, Change::Release).await,
+        Call::Extend(args) => change::extend(client, args).await,
+        Call::Shorten(args) => change::shorten(client, args).await,
+        Call::Show { id } => reservation::print(json, &client.reservation(&id).await?),
+        Call::List(args) => list::run(client, args).await,
+        Call::Explain { id } => explain::run(client, id).await,
+        Call::Wait(args) => wait::run(client, args).await,
+        Call::Nodes => nodes::run(client).await,
+        Call::Agenda(args) => agenda::run(client, args).await,
+        Call::Status => status::run(client).await,
+        Call::User(command) => users::run(client, command).await,
+        Call::Clock(Clock::Confirm) => status::confirm_clock(client).await,
     }
 }
 

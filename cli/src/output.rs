@@ -1,9 +1,10 @@
 //! Writing to standard output and standard error, without the panics of `println!`.
 
 use std::fmt::Display;
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, IsTerminal, Write};
 
 use anyhow::Context;
+use comfy_table::{ContentArrangement, Table, presets};
 use serde::Serialize;
 
 /// Prints a command's result: `value` under `--json`, else `text`.
@@ -12,7 +13,11 @@ pub fn emit(
     value: &impl Serialize,
     text: impl FnOnce() -> String,
 ) -> anyhow::Result<()> {
-    let printed = if json { serde_json::to_string_pretty(value)? } else { text() };
+    let printed = match json {
+        true if io::stdout().is_terminal() => serde_json::to_string_pretty(value)?,
+        true => serde_json::to_string(value)?,
+        false => text(),
+    };
     match writeln!(io::stdout(), "{}", printed.trim_end()) {
         // The reader, such as `head`, has all that it wants.
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
@@ -23,5 +28,51 @@ pub fn emit(
 /// Tells the person something that is not part of the result.
 pub fn note(message: impl Display) {
     // There is nowhere left to report a failure.
-    let _ = writeln!(io::stderr(), "{message}");
+    let _ = writeln!(io::stderr(), "{}", printable(&message.to_string()));
+}
+
+/// Aligned columns, wrapped to fit a terminal.
+pub fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    columns([header.map(String::from)].into_iter().chain(rows))
+}
+
+/// One named value on each line.
+pub fn fields<'a>(rows: impl IntoIterator<Item = (&'a str, String)>) -> String {
+    columns(rows.into_iter().map(|(name, value)| [name.into(), value]))
+}
+
+fn columns<const N: usize>(rows: impl Iterator<Item = [String; N]>) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
+    table.add_rows(rows.map(|row| row.map(|cell| printable(&cell))));
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
+    table.trim_fmt()
+}
+
+/// Keeps what others wrote from steering the terminal.
+fn printable(text: &str) -> String {
+    text.replace(|letter: char| letter.is_control() && letter != '\n', " ")
+}
+
+pub fn energy(watt_hours: f64) -> String {
+    match watt_hours.abs() {
+        ..1e3 => format!("{watt_hours:.1} Wh"),
+        ..1e6 => format!("{:.2} kWh", watt_hours / 1e3),
+        _ => format!("{:.2} MWh", watt_hours / 1e6),
+    }
+}
+
+/// A hostlist that is cut short, if need be, to leave room for other columns.
+pub fn brief(hostlist: &str) -> String {
+    console::truncate_str(hostlist, 32, "…").into()
+}
+
+/// A value of an API enumeration as users see it: `ROLE_OPERATOR` is `operator`.
+pub fn word(value: &str, prefix: &str) -> String {
+    value.trim_start_matches(prefix).to_ascii_lowercase()
 }

@@ -1,5 +1,15 @@
 //! Tests that drive the built `eridis` as its users do.
 
+mod bad_input;
+mod bench;
+mod booking;
+mod clock;
+mod crash;
+mod demo;
 mod harness;
+mod lab;
+mod prompt;
 mod replay;
+mod service;
 mod usage;
+mod views;

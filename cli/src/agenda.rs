@@ -1,0 +1,100 @@
+//! `eridis agenda`.
+
+use anyhow::ensure;
+use eridis_engine::{Seconds, Time};
+use eridis_formats::typed;
+use eridis_proto::v1::{AgendaBooking, GetAgendaRequest, GetAgendaResponse};
+use serde_json::{Value, json};
+
+use crate::client::Client;
+use crate::nodes::power_name;
+use crate::reservation::{amount_to_json, state_name};
+use crate::times::{self, local, rfc3339};
+use crate::{chart, output, reserve};
+
+const BOOKINGS_LISTED: usize = 20;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  eridis agenda
+  eridis agenda --for 10m
+  eridis agenda --from 'tomorrow 08:00' --for 7d --on 'gpu[01-04]'")]
+pub struct Args {
+    /// Where the chart begins [default: now]
+    #[arg(long, value_name = "TIME", value_parser = times::parse)]
+    from: Option<Time>,
+    /// How much time it covers
+    #[arg(long = "for", value_name = "DURATION", default_value = "1d")]
+    #[arg(value_parser = typed::duration)]
+    length: Seconds,
+    /// Only these nodes
+    #[arg(long, value_name = "HOSTLIST", value_parser = reserve::named_nodes)]
+    on: Option<String>,
+}
+
+pub async fn run(client: &Client, Args { from, length, on }: Args) -> anyhow::Result<()> {
+    let now = times::now();
+    let end = from.unwrap_or(now) + length;
+    ensure!(end > now, "the agenda has no past, and would end at {end}; give a later --from");
+    let request = GetAgendaRequest {
+        start: from.filter(|&from| from > now).map(times::to_api),
+        end: Some(times::to_api(end)),
+        hostlist: on.unwrap_or_default(),
+    };
+    let agenda = client.connection.site().get_agenda(request).await?.into_inner();
+    if agenda.truncated {
+        output::note("warning: the latest entries are left out; narrow it with --for or --on");
+    }
+    let text = if client.json { String::new() } else { to_text(&agenda)? };
+    output::emit(client.json, &to_json(&agenda), || text)
+}
+
+fn to_json(agenda: &GetAgendaResponse) -> Value {
+    let bookings = agenda.bookings.iter().map(|booking| {
+        json!({
+            "id": booking.id,
+            "state": state_name(booking.state()),
+            "owner": booking.owner,
+            "start": rfc3339(booking.start),
+            "end": rfc3339(booking.end),
+            "hostlist": booking.hostlist,
+            "slice": booking.slice.map(amount_to_json),
+        })
+    });
+    let sleeps = agenda.sleeps.iter().map(|sleep| {
+        json!({
+            "state": power_name(sleep.state()),
+            "start": rfc3339(sleep.start),
+            "end": rfc3339(sleep.end),
+            "hostlist": sleep.hostlist,
+        })
+    });
+    json!({
+        "start": rfc3339(agenda.start),
+        "end": rfc3339(agenda.end),
+        "hostlist": agenda.hostlist,
+        "bookings": bookings.collect::<Value>(),
+        "sleeps": sleeps.collect::<Value>(),
+        "truncated": agenda.truncated,
+    })
+}
+
+fn to_text(agenda: &GetAgendaResponse) -> anyhow::Result<String> {
+    let mut text = chart::draw(agenda)?;
+    if !agenda.bookings.is_empty() {
+        let rows = agenda.bookings.iter().take(BOOKINGS_LISTED).map(row);
+        text += "\n\n";
+        text += &output::table(["ID", "OWNER", "START", "FOR", "NODES"], rows);
+    }
+    if let more @ 1.. = agenda.bookings.len().saturating_sub(BOOKINGS_LISTED) {
+        text += &format!("\nand {more} more, which `eridis list` shows");
+    }
+    Ok(text)
+}
+
+fn row(booking: &AgendaBooking) -> [String; 5] {
+    let length = times::from_api(booking.end) - times::from_api(booking.start);
+    let nodes = output::brief(&booking.hostlist);
+    [booking.id.clone(), booking.owner.clone(), local(booking.start), length.to_string(), nodes]
+}

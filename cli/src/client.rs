@@ -1,0 +1,134 @@
+//! Finding the manager, and calling it.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+use std::{env, fs};
+
+use anyhow::{Context, ensure};
+use eridis_proto::v1::{GetReservationRequest, GetStatusRequest, GetStatusResponse, Reservation};
+use eridis_proto::{Connection, DEFAULT_ADDRESS, errors};
+use tonic::{Code, Response, Status};
+
+use crate::{output, times};
+
+/// The most that the manager puts on a page.
+pub const PAGE_SIZE: u32 = 1_000;
+pub const RETRY_PAUSE: Duration = Duration::from_millis(100);
+/// Long enough for a manager to restart.
+const RETRY_FOR: Duration = Duration::from_secs(5);
+
+pub struct Client {
+    pub connection: Connection,
+    pub json: bool,
+}
+
+impl Client {
+    pub async fn from_environment(json: bool) -> anyhow::Result<Self> {
+        let urls = env::var("ERIDIS_URL").unwrap_or_else(|_| DEFAULT_ADDRESS.into());
+        let token = env::var("ERIDIS_TOKEN").or_else(|_| {
+            default_data_directory().and_then(|data| admin_token(&data)).context(
+                "there is no token: set ERIDIS_TOKEN to one from an operator, or start a manager \
+                 with `eridis serve` or `eridis demo`",
+            )
+        })?;
+        ensure!(!token.is_empty(), "ERIDIS_TOKEN is empty; set it to a token, or unset it");
+        Ok(Self { connection: eridis_proto::connect(&urls, &token).await?, json })
+    }
+
+    pub async fn status(&self) -> Result<GetStatusResponse, Status> {
+        Ok(self.connection.site().get_status(GetStatusRequest {}).await?.into_inner())
+    }
+
+    pub async fn reservation(&self, id: &str) -> Result<Reservation, Status> {
+        let request = GetReservationRequest { id: id.into() };
+        let reply = self.connection.reservations().get_reservation(request).await?;
+        Ok(reply.into_inner().reservation.unwrap_or_default())
+    }
+
+    /// If the manager does not answer, the command's own call deals with that.
+    pub async fn warn_if_clock_in_doubt(&self) {
+        if let Ok(status @ GetStatusResponse { clock_in_doubt: true, .. }) = self.status().await {
+            output::note(format_args!(
+                "warning: the manager's clock jumped, and reads {}. No running booking ends and no \
+                 node sleeps until an operator runs `eridis clock confirm`.",
+                times::local(status.system_time)
+            ));
+        }
+    }
+}
+
+/// `eridis` under the user's XDG data directory.
+pub fn default_data_directory() -> anyhow::Result<PathBuf> {
+    let chosen = env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let base = chosen.or_else(|| Some(env::home_dir()?.join(".local/share")));
+    Ok(base.context("you have no home directory; set XDG_DATA_HOME")?.join("eridis"))
+}
+
+pub fn admin_token(data: &Path) -> anyhow::Result<String> {
+    let path = data.join(eridis_manager::ADMIN_TOKEN_FILE);
+    let token = fs::read_to_string(&path).with_context(|| format!("cannot read {path:?}"))?;
+    Ok(token.trim().into())
+}
+
+/// Whether the call failed for want of a manager, so that it may or may not have been carried out.
+pub fn is_interruption(status: &Status) -> bool {
+    match status.code() {
+        Code::Unavailable => true,
+        Code::Unknown | Code::Cancelled | Code::Internal | Code::Aborted => {
+            errors::reason(status).is_none_or(|reason| reason == "WATCH_LAGGED")
+        }
+        _ => false,
+    }
+}
+
+/// Makes a call that is safe to repeat, and repeats it for a while if the connection breaks.
+pub async fn retrying<T>(
+    mut call: impl AsyncFnMut() -> Result<Response<T>, Status>,
+) -> Result<T, Status> {
+    let mut first_failure = None;
+    loop {
+        match call().await {
+            Err(status)
+                if is_interruption(&status)
+                    && first_failure.get_or_insert_with(Instant::now).elapsed() < RETRY_FOR =>
+            {
+                tokio::time::sleep(RETRY_PAUSE).await;
+            }
+            outcome => return outcome.map(Response::into_inner),
+        }
+    }
+}
+
+/// Gathers a list from `page`, which takes a page token and gives items and the next token.
+pub async fn all_pages<T>(
+    mut page: impl AsyncFnMut(String) -> Result<(Vec<T>, String), Status>,
+) -> Result<Vec<T>, Status> {
+    let (mut all, mut token) = (Vec::new(), String::new());
+    loop {
+        let (items, next) = page(token).await?;
+        all.extend(items);
+        if next.is_empty() {
+            return Ok(all);
+        }
+        token = next;
+    }
+}
+
+/// An error with its causes, and with the manager's words in place of gRPC's dump of them.
+pub fn describe(error: &anyhow::Error) -> String {
+    let mut parts = Vec::new();
+    for cause in error.chain() {
+        let Some(status) = cause.downcast_ref::<Status>() else {
+            parts.push(cause.to_string());
+            continue;
+        };
+        parts.push(match errors::reason(status) {
+            None if is_interruption(status) => {
+                format!("the connection to the manager broke ({})", error.root_cause())
+            }
+            _ => status.message().into(),
+        });
+        break;
+    }
+    times::with_local_times(&parts.join(": "))
+}

@@ -1,0 +1,58 @@
+//! `eridis explain`.
+
+use eridis_proto::v1::{ExplainRequest, NodeChoice};
+use serde_json::{Value, json};
+
+use crate::client::Client;
+use crate::output::{self, energy};
+use crate::reservation;
+
+pub async fn run(client: &Client, id: String) -> anyhow::Result<()> {
+    let why = client.connection.reservations().explain(ExplainRequest { id }).await?.into_inner();
+    let booked = why.reservation.unwrap_or_default();
+    let mut value = reservation::to_json(&booked);
+    value["reason"] = why.reason.as_str().into();
+    value["taken"] = why.taken.iter().map(to_json).collect();
+    value["passed_over"] = why.passed_over.iter().map(to_json).collect();
+    output::emit(client.json, &value, || {
+        let estimate = booked.estimate.unwrap_or_default();
+        let mut parts = vec![
+            reservation::details(&booked),
+            format!(
+                "This start, because {}.\nIt takes {} to run and {} to switch and wait, and adds \
+                 {} to the site's plan.",
+                why.reason,
+                energy(estimate.running_wh),
+                energy(estimate.switching_wh),
+                energy(estimate.added_wh),
+            ),
+            format!("Nodes taken:\n{}", table(&why.taken)),
+        ];
+        parts.push(match why.passed_over.as_slice() {
+            [] => "No other node that meets the terms was free then.".into(),
+            others => format!("The next best nodes, passed over:\n{}", table(others)),
+        });
+        if !booked.alternatives.is_empty() {
+            let others = reservation::alternatives(&booked.alternatives);
+            parts.push(format!("Other starts, as they stood at the offer:\n{others}"));
+        }
+        parts.join("\n\n")
+    })
+}
+
+fn to_json(choice: &NodeChoice) -> Value {
+    json!({
+        "hostlist": choice.hostlist,
+        "node_count": choice.node_count,
+        "fit": choice.fit,
+        "added_wh": choice.added_wh,
+    })
+}
+
+fn table(choices: &[NodeChoice]) -> String {
+    let rows = choices.iter().map(|choice| {
+        let each = energy(choice.added_wh / f64::from(choice.node_count));
+        [output::brief(&choice.hostlist), each, choice.fit.clone()]
+    });
+    output::table(["NODES", "EACH ADDS", "HOW"], rows)
+}

@@ -1,0 +1,63 @@
+//! `eridis nodes`.
+
+use std::collections::BTreeMap;
+
+use eridis_formats::hostlist;
+use eridis_proto::v1::{ListNodesRequest, Node, PowerState};
+use indexmap::IndexMap;
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use crate::client::{Client, PAGE_SIZE, all_pages};
+use crate::output;
+use crate::reservation::{amount_to_json, amount_to_text};
+
+pub async fn run(client: &Client) -> anyhow::Result<()> {
+    let nodes = all_pages(async |page_token| {
+        let request = ListNodesRequest { page_size: PAGE_SIZE, page_token };
+        let page = client.connection.site().list_nodes(request).await?.into_inner();
+        Ok((page.nodes, page.next_page_token))
+    })
+    .await?;
+    output::emit(client.json, &nodes.iter().map(to_json).collect::<Value>(), || table(&nodes))
+}
+
+pub fn power_name(power: PowerState) -> String {
+    output::word(power.as_str_name(), "POWER_STATE_")
+}
+
+fn labels(node: &Node) -> BTreeMap<&String, &String> {
+    node.labels.iter().collect()
+}
+
+fn to_json(node: &Node) -> Value {
+    json!({
+        "name": node.name,
+        "power": power_name(node.power()),
+        "in_use": node.in_use,
+        "capacity": node.capacity.map(amount_to_json),
+        "labels": labels(node),
+        "profile": node.profile,
+        "power_driver": Some(&node.power_driver).filter(|driver| !driver.is_empty()),
+    })
+}
+
+/// Nodes that would have equal rows share one.
+fn table(nodes: &[Node]) -> String {
+    if nodes.is_empty() {
+        return "The site has no nodes. Start the manager with --config SITE.".into();
+    }
+    let mut alike = IndexMap::<_, Vec<&str>>::new();
+    for node in nodes {
+        let state = if node.in_use { "in use".into() } else { power_name(node.power()) };
+        let each = amount_to_text(node.capacity.unwrap_or_default());
+        let labels = labels(node).iter().map(|(key, value)| format!("{key}={value}")).join(" ");
+        let driver = if node.power_driver.is_empty() { "none" } else { &node.power_driver };
+        alike.entry((state, each, labels, driver)).or_default().push(&node.name);
+    }
+    let rows = alike.into_iter().map(|((state, each, labels, driver), names)| {
+        let count = names.len().to_string();
+        [hostlist::fold(names), count, state, each, labels, driver.into()]
+    });
+    output::table(["NODES", "COUNT", "STATE", "EACH HAS", "LABELS", "SWITCH"], rows)
+}

@@ -1,0 +1,161 @@
+//! How reservations are printed.
+
+use eridis_engine::Seconds;
+use eridis_formats::hostlist;
+use eridis_proto::v1::{Alternative, Amount, Reservation, ReservationState};
+use serde_json::{Value, json};
+
+use crate::output::{self, energy};
+use crate::times::{from_api, length, local, rfc3339};
+
+/// The states that hold capacity.
+pub const LIVE: [ReservationState; 3] =
+    [ReservationState::Offered, ReservationState::Scheduled, ReservationState::Active];
+
+pub fn print(json: bool, reservation: &Reservation) -> anyhow::Result<()> {
+    output::emit(json, &to_json(reservation), || {
+        let id = &reservation.id;
+        match reservation.state() {
+            ReservationState::Offered => format!(
+                "{}\n\nAnswer with `eridis confirm {id}` or `eridis decline {id}`.",
+                with_alternatives(reservation)
+            ),
+            _ => details(reservation),
+        }
+    })
+}
+
+pub fn state_name(state: ReservationState) -> String {
+    output::word(state.as_str_name(), "RESERVATION_STATE_")
+}
+
+pub fn to_json(reservation: &Reservation) -> Value {
+    let present = |text: &String| (!text.is_empty()).then(|| text.clone());
+    let estimate = reservation.estimate.unwrap_or_default();
+    let alternatives = reservation.alternatives.iter().map(|alternative| {
+        json!({
+            "kind": kind_name(alternative),
+            "start": rfc3339(alternative.start),
+            "delay_s": length(alternative.delay).0,
+            "saving_wh": alternative.saving_wh,
+        })
+    });
+    let mut value = json!({
+        "id": present(&reservation.id),
+        "state": state_name(reservation.state()),
+        "owner": present(&reservation.owner),
+        "start": rfc3339(reservation.start),
+        "end": rfc3339(reservation.end),
+        "nodes": reservation.nodes,
+        "slice": reservation.slice.map(amount_to_json),
+        "estimate": {
+            "energy_wh": estimate.energy_wh,
+            "running_wh": estimate.running_wh,
+            "switching_wh": estimate.switching_wh,
+            "added_wh": estimate.added_wh,
+        },
+        "hold_until": rfc3339(reservation.hold_until),
+        "counter_offer": reservation.counter_offer,
+        "alternatives": alternatives.collect::<Value>(),
+        "movable": reservation.movable,
+        "requested_at": rfc3339(reservation.requested_at),
+        "request_id": present(&reservation.request_id),
+    });
+    if let Some(receipt) = reservation.receipt {
+        value["receipt"] = json!({
+            "energy_wh": receipt.energy_wh,
+            "coverage": receipt.coverage,
+            "modelled": receipt.modelled,
+            "duration_s": length(receipt.duration).0,
+        });
+    }
+    value
+}
+
+pub fn amount_to_json(Amount { cores, gpus, memory_bytes, disk_bytes }: Amount) -> Value {
+    json!({ "cores": cores, "gpus": gpus, "memory_bytes": memory_bytes, "disk_bytes": disk_bytes })
+}
+
+pub fn amount_to_text(Amount { cores, gpus, memory_bytes, disk_bytes }: Amount) -> String {
+    eridis_engine::Amount { cores, gpus, memory: memory_bytes, disk: disk_bytes }.to_string()
+}
+
+pub fn details(reservation: &Reservation) -> String {
+    let mut state = state_name(reservation.state());
+    if reservation.hold_until.is_some() {
+        state += &format!(", held until {}", local(reservation.hold_until));
+    }
+    let mut rows = vec![
+        ("Reservation", reservation.id.clone()),
+        ("State", state),
+        ("Owner", reservation.owner.clone()),
+    ];
+    if reservation.counter_offer {
+        let warning = "the terms could not be met; this is the earliest possible start";
+        rows.push(("Counter-offer", warning.into()));
+    }
+    rows.extend(placement(reservation));
+    if let Some(receipt) = reservation.receipt {
+        let source = if receipt.modelled { "modelled" } else { "measured" };
+        let (used, active) = (energy(receipt.energy_wh), length(receipt.duration));
+        let covered = receipt.coverage * 100.0;
+        rows.push(("Receipt", format!("{used} in {active}, {source} ({covered:.0}% metered)")));
+    }
+    output::fields(rows)
+}
+
+/// When, where and at what cost.
+pub fn placement(reservation: &Reservation) -> [(&'static str, String); 4] {
+    let movable = if reservation.movable { " (may move)" } else { "" };
+    let share = match (reservation.slice, reservation.nodes.len()) {
+        (Some(slice), _) => amount_to_text(slice),
+        (None, 1) => "1 node".into(),
+        (None, count) => format!("{count} nodes"),
+    };
+    let estimate = energy(reservation.estimate.unwrap_or_default().energy_wh);
+    [
+        ("Start", format!("{}{movable}", local(reservation.start))),
+        ("End", format!("{} ({})", local(reservation.end), duration(reservation))),
+        ("Nodes", format!("{} ({share})", nodes(reservation))),
+        ("Estimate", format!("{estimate}, modelled at full load")),
+    ]
+}
+
+pub fn nodes(reservation: &Reservation) -> String {
+    hostlist::fold(reservation.nodes.iter().map(String::as_str))
+}
+
+pub fn duration(reservation: &Reservation) -> Seconds {
+    from_api(reservation.end) - from_api(reservation.start)
+}
+
+pub fn with_alternatives(offer: &Reservation) -> String {
+    match offer.alternatives.as_slice() {
+        [] => details(offer),
+        others => {
+            format!("{}\n\nOther starts, not held:\n{}", details(offer), alternatives(others))
+        }
+    }
+}
+
+/// A table, numbered from 1.
+pub fn alternatives(alternatives: &[Alternative]) -> String {
+    let rows = alternatives.iter().zip(1..).map(|(alternative, number): (_, u32)| {
+        let delay = match length(alternative.delay).0 {
+            delay @ 0.. => format!("{} later", Seconds(delay)),
+            delay => format!("{} sooner", Seconds(-delay)),
+        };
+        let saving = match alternative.saving_wh {
+            0.0 => "none".into(),
+            saving @ 0.0.. => format!("saves {}", energy(saving)),
+            saving => format!("costs {} more", energy(-saving)),
+        };
+        let kind = kind_name(alternative).replace('_', " ");
+        [number.to_string(), kind, local(alternative.start), delay, saving]
+    });
+    output::table(["#", "KIND", "START", "DELAY", "SAVING"], rows)
+}
+
+fn kind_name(alternative: &Alternative) -> String {
+    output::word(alternative.kind().as_str_name(), "ALTERNATIVE_KIND_")
+}

@@ -1,0 +1,260 @@
+//! `eridis reserve`: the request, the offer and the answer.
+
+use std::io::{self, IsTerminal, Write};
+
+use anyhow::{Context, bail, ensure};
+use clap::ArgGroup;
+use eridis_engine::{Change, Seconds, Time};
+use eridis_formats::{hostlist, typed};
+use eridis_proto::errors;
+use eridis_proto::v1::reserve_request::Size;
+use eridis_proto::v1::{
+    Alternative, AlternativeKind, Amount, CounterOffer, Reservation, ReservationState,
+    ReserveRequest,
+};
+use tonic::Status;
+
+use crate::client::{Client, is_interruption, retrying};
+use crate::{change, output, reservation, signals, times};
+
+/// How far the earliest start may have slipped, while the user read, and still be the one chosen.
+const SAME_START: Seconds = Seconds::MINUTE;
+
+#[derive(clap::Args)]
+#[command(group(ArgGroup::new("size").required(true)))]
+#[command(after_help = "\
+At a terminal, the offer is shown and you are asked. Elsewhere, as with --hold, it is held.
+
+Examples:
+  eridis reserve --nodes 4 --for 2h
+  eridis reserve --on 'gpu[01-02]' --for 6h --at 'tomorrow 09:00' --yes
+  eridis reserve --nodes 8 --label gpu=a100 --for 6h --by +3d --movable
+  eridis reserve --cores 8 --memory 32GiB --gpus 1 --for 1h30m --hold")]
+pub struct Args {
+    /// Book this many whole nodes
+    #[arg(long, group = "size", value_name = "N", allow_negative_numbers = true)]
+    nodes: Option<u32>,
+    /// Book exactly these whole nodes, such as 'n[1-4,9]'
+    #[arg(long, group = "size", value_name = "HOSTLIST", value_parser = named_nodes)]
+    on: Option<String>,
+    /// Book this many cores of one node
+    #[arg(long, group = "size", value_name = "N")]
+    cores: Option<u32>,
+    /// With --cores: this much of the node's memory, such as 16GiB
+    #[arg(long, conflicts_with_all = ["nodes", "on"], value_name = "SIZE")]
+    #[arg(value_parser = typed::size)]
+    memory: Option<u64>,
+    /// With --cores: this many of the node's GPUs
+    #[arg(long, conflicts_with_all = ["nodes", "on"], value_name = "N")]
+    gpus: Option<u32>,
+    /// Choose only from these nodes
+    #[arg(long, conflicts_with = "on", value_name = "HOSTLIST", value_parser = named_nodes)]
+    among: Option<String>,
+    /// Choose only nodes with this label; may be repeated
+    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = label)]
+    labels: Vec<(String, String)>,
+    /// How long, such as 90s, 1h30m or 2d
+    #[arg(long = "for", value_name = "DURATION", value_parser = typed::duration)]
+    #[arg(allow_hyphen_values = true)]
+    duration: Seconds,
+    /// Start exactly then: 'tomorrow 09:00', '2027-03-01 14:00', +2h or RFC 3339
+    #[arg(long, conflicts_with_all = ["after", "by"], value_name = "TIME")]
+    #[arg(value_parser = times::parse, allow_hyphen_values = true)]
+    at: Option<Time>,
+    /// Start no sooner than this
+    #[arg(long, value_name = "TIME", value_parser = times::parse)]
+    after: Option<Time>,
+    /// End no later than this, and let the site choose the start
+    #[arg(long, value_name = "TIME", value_parser = times::parse)]
+    by: Option<Time>,
+    /// Let the start move, within these terms, after the booking is confirmed
+    #[arg(long)]
+    movable: bool,
+    /// Make the command safe to repeat: the same id gives the same reservation
+    #[arg(long, value_name = "ID")]
+    request_id: Option<String>,
+    /// Accept an offer that meets the terms; print a counter-offer and exit 1
+    #[arg(long, short)]
+    pub yes: bool,
+    /// Stop at the offer, which is held for `eridis confirm` or `eridis decline`
+    #[arg(long, conflicts_with = "yes")]
+    hold: bool,
+}
+
+fn label(text: &str) -> anyhow::Result<(String, String)> {
+    let (key, value) = text.split_once('=').context("write KEY=VALUE, such as gpu=a100")?;
+    Ok((key.into(), value.into()))
+}
+
+/// The API takes an empty hostlist to mean every node, which an unset variable must not.
+pub fn named_nodes(text: &str) -> anyhow::Result<String> {
+    ensure!(!text.trim().is_empty(), "name at least one node");
+    Ok(text.into())
+}
+
+pub async fn run(client: &Client, args: Args) -> anyhow::Result<()> {
+    let asks = !args.yes && !args.hold && io::stdin().is_terminal() && io::stderr().is_terminal();
+    let request = args.into_request()?;
+    let offer = send(client, &request).await?;
+    let answered = match (request.confirm, asks) {
+        (true, _) => booked(client, offer).await?,
+        (_, true) => negotiate(client, request, offer).await?,
+        _ => offer,
+    };
+    reservation::print(client.json, &answered)
+}
+
+impl Args {
+    fn into_request(self) -> anyhow::Result<ReserveRequest> {
+        let slice = |cores| Amount {
+            cores,
+            gpus: self.gpus.unwrap_or(0),
+            memory_bytes: self.memory.unwrap_or(0),
+            disk_bytes: 0,
+        };
+        let slice = self.cores.map(slice).map(Size::Slice);
+        let mut request = ReserveRequest {
+            size: slice.or(self.nodes.map(Size::Nodes)).or(self.on.map(Size::Hostlist)),
+            among: self.among.unwrap_or_default(),
+            labels: Default::default(),
+            duration: Some(eridis_proto::duration(self.duration.0)),
+            at: self.at.map(times::to_api),
+            after: self.after.map(times::to_api),
+            by: self.by.map(times::to_api),
+            movable: self.movable,
+            request_id: self.request_id.unwrap_or_else(new_request_id),
+            confirm: self.yes,
+        };
+        for (key, value) in self.labels {
+            let other = request.labels.insert(key.clone(), value.clone());
+            ensure!(
+                other.is_none_or(|other| other == value),
+                "--label gives {key} two values, and a node has one; name the nodes with --among"
+            );
+        }
+        Ok(request)
+    }
+}
+
+fn new_request_id() -> String {
+    format!("{:x}-{:016x}", std::process::id(), fastrand::u64(..))
+}
+
+async fn send(client: &Client, request: &ReserveRequest) -> anyhow::Result<Reservation> {
+    let mut api = client.connection.reservations();
+    match retrying(async || api.reserve(request.clone()).await).await {
+        Ok(reply) => Ok(reply.reservation.unwrap_or_default()),
+        Err(status) if is_interruption(&status) => Err(status).context(format!(
+            "it is not known whether this was booked; repeat it with --request-id {}",
+            request.request_id
+        )),
+        Err(status) => {
+            if let Some(offer) = errors::counter_offer(&status) {
+                print_counter_offer(client.json, request, offer)?;
+            }
+            Err(status.into())
+        }
+    }
+}
+
+/// A repeated request id can answer `--yes` with an offer that was never accepted.
+async fn booked(client: &Client, reply: Reservation) -> anyhow::Result<Reservation> {
+    use ReservationState::{Declined, Expired, Offered};
+    let id = &reply.id;
+    match reply.state() {
+        Offered if reply.counter_offer => {
+            bail!("this request id holds the counter-offer {id}; confirm or decline that")
+        }
+        Offered => Ok(answer(client, &reply, Change::Confirm).await?),
+        Declined | Expired => {
+            bail!("this request id made the offer {id}, which is over; use a new id")
+        }
+        _ => Ok(reply),
+    }
+}
+
+fn print_counter_offer(
+    json: bool,
+    request: &ReserveRequest,
+    CounterOffer { start, end, hostlist, node_count, estimate }: CounterOffer,
+) -> anyhow::Result<()> {
+    let nodes = if hostlist.is_empty() { Vec::new() } else { hostlist::expand(&hostlist)? };
+    let slice = if let Some(Size::Slice(slice)) = request.size { Some(slice) } else { None };
+    let offer =
+        Reservation { start, end, nodes, slice, estimate, counter_offer: true, ..<_>::default() };
+    let mut value = reservation::to_json(&offer);
+    value["state"] = "counter_offer".into();
+    output::emit(json, &value, || {
+        let [start, end, mut nodes, estimate] = reservation::placement(&offer);
+        if offer.nodes.is_empty() {
+            nodes.1 = format!("{node_count} nodes, too scattered to list");
+        }
+        let placement = output::fields([start, end, nodes, estimate]);
+        format!(
+            "Counter-offer, not held:\n{placement}\n\nTo hold it, use --hold in place of --yes."
+        )
+    })
+}
+
+enum Answer {
+    Yes,
+    No,
+    Instead(Alternative),
+}
+
+async fn negotiate(
+    client: &Client,
+    mut request: ReserveRequest,
+    mut offer: Reservation,
+) -> anyhow::Result<Reservation> {
+    while offer.state() == ReservationState::Offered {
+        let chosen = match ask(&offer).await? {
+            Answer::Yes => return Ok(answer(client, &offer, Change::Confirm).await?),
+            Answer::No => return Ok(answer(client, &offer, Change::Decline).await?),
+            Answer::Instead(alternative) => alternative,
+        };
+        // The offer may hold the very nodes that the alternative needs.
+        answer(client, &offer, Change::Decline).await?;
+        request = starting_as(&chosen, request);
+        offer = send(client, &request).await?;
+        if times::from_api(offer.start) - times::from_api(chosen.start) <= SAME_START {
+            return Ok(answer(client, &offer, Change::Confirm).await?);
+        }
+        output::note("That start is no longer possible. This is the nearest one.\n");
+    }
+    Ok(offer)
+}
+
+async fn answer(client: &Client, offer: &Reservation, with: Change) -> Result<Reservation, Status> {
+    change::send(client, &offer.id, with).await
+}
+
+fn starting_as(chosen: &Alternative, request: ReserveRequest) -> ReserveRequest {
+    let start = chosen.start.filter(|start| start.seconds > times::now().0);
+    let earliest = chosen.kind() == AlternativeKind::Earliest;
+    let (at, after) = if earliest { (None, start) } else { (start, None) };
+    ReserveRequest { at, after, by: None, movable: false, request_id: new_request_id(), ..request }
+}
+
+async fn ask(offer: &Reservation) -> anyhow::Result<Answer> {
+    let mut interrupted = std::pin::pin!(signals::stop_or_hang_up()?);
+    output::note(format_args!("{}\n", reservation::with_alternatives(offer)));
+    let what = if offer.counter_offer { "this counter-offer" } else { "it" };
+    let others = if offer.alternatives.is_empty() { "" } else { ", or the # of another start" };
+    loop {
+        write!(io::stderr(), "Book {what}? [y/N{others}] ")?;
+        let line = tokio::select! {
+            line = tokio::task::spawn_blocking(|| io::stdin().lines().next()) => line?,
+            () = &mut interrupted => None,
+        };
+        output::note("");
+        let line = line.and_then(Result::ok).unwrap_or_default().trim().to_lowercase();
+        let numbered = line.parse().ok().and_then(|number: usize| number.checked_sub(1));
+        match (line.as_str(), numbered.and_then(|index| offer.alternatives.get(index))) {
+            ("y" | "yes", _) => return Ok(Answer::Yes),
+            ("" | "n" | "no", _) => return Ok(Answer::No),
+            (_, Some(&alternative)) => return Ok(Answer::Instead(alternative)),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! `eridis serve`.
+
+use std::io::{self, IsTerminal};
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Context;
+use eridis_formats::site;
+use eridis_manager::{Certificate, Manager, Options, SystemClock};
+use eridis_proto::DEFAULT_ADDRESS;
+use serde::{Deserialize, Serialize};
+use tokio::net::TcpListener;
+use tracing_subscriber::EnvFilter;
+
+use crate::{client, output, signals};
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+The first start writes an operator's token to DIR/admin.token. Logs go to standard error, and
+RUST_LOG chooses how much. SIGTERM or Ctrl-C stops the manager cleanly.
+
+Examples:
+  eridis serve --config site.toml
+  eridis serve --config site.toml --data /var/lib/eridis --listen 0.0.0.0:7420")]
+pub struct Args {
+    /// The site file [default: the site as it was last loaded]
+    #[arg(long, value_name = "SITE")]
+    config: Option<PathBuf>,
+    /// Where the bookings are kept [default: $XDG_DATA_HOME/eridis or ~/.local/share/eridis]
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
+    /// The API's address. Only loopback is served without TLS
+    #[arg(long, value_name = "ADDR", default_value = DEFAULT_ADDRESS)]
+    listen: String,
+    /// Also serve HTTP here, such as 127.0.0.1:8080, which answers GET /healthz
+    #[arg(long, value_name = "ADDR")]
+    portal: Option<String>,
+    /// Your own PEM certificate chain [default: one that the site makes itself]
+    #[arg(long, requires = "key", value_name = "FILE")]
+    certificate: Option<PathBuf>,
+    /// The PEM private key of --certificate
+    #[arg(long, requires = "certificate", value_name = "FILE")]
+    key: Option<PathBuf>,
+}
+
+/// Printed once calls are served.
+#[derive(Serialize, Deserialize)]
+pub struct Started {
+    pub address: SocketAddr,
+    portal: Option<SocketAddr>,
+}
+
+pub async fn run(args: Args, json: bool) -> anyhow::Result<()> {
+    let stop = signals::stop()?;
+    log_to_stderr("info");
+    let options = Options {
+        site: args.config.as_deref().map(site::read).transpose()?,
+        data: args.data.map_or_else(client::default_data_directory, Ok)?,
+        listen: args.listen,
+        certificate: args.certificate.zip(args.key).map(|(chain, key)| Certificate { chain, key }),
+        clock: Arc::new(SystemClock::default()),
+    };
+    let portal = match &args.portal {
+        Some(address) => Some(TcpListener::bind(address).await.with_context(|| {
+            format!("--portal needs a free HOST:PORT, and cannot listen on {address}")
+        })?),
+        None => None,
+    };
+    manage(options, stop, async |address| {
+        let started =
+            Started { address, portal: portal.as_ref().map(TcpListener::local_addr).transpose()? };
+        output::emit(json, &started, || match started.portal {
+            Some(portal) => format!("Listening on {address}, with the portal at http://{portal}"),
+            None => format!("Listening on {address}"),
+        })?;
+        match portal {
+            Some(listener) => eridis_portal::serve(listener).await.context("the portal failed"),
+            None => std::future::pending().await,
+        }
+    })
+    .await
+}
+
+/// Runs a manager until `stop`, until it fails, or until the work `beside` it ends.
+pub async fn manage(
+    options: Options,
+    stop: impl Future<Output = ()>,
+    beside: impl AsyncFnOnce(SocketAddr) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    let manager = Manager::start(options).await?;
+    let outcome = tokio::select! {
+        () = stop => Ok(()),
+        () = manager.failed() => Ok(()),
+        outcome = beside(manager.address()) => outcome,
+    };
+    manager.stop().await?;
+    outcome
+}
+
+/// Logs at `level`, unless `RUST_LOG` says otherwise.
+pub fn log_to_stderr(level: &str) {
+    tracing_subscriber::fmt()
+        .with_env_filter(EnvFilter::try_from_default_env().unwrap_or_else(|_| level.into()))
+        .with_writer(io::stderr)
+        .with_ansi(io::stderr().is_terminal())
+        .with_target(false)
+        // Reporting that standard error is closed would panic.
+        .log_internal_errors(false)
+        .init();
+}

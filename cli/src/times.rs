@@ -1,0 +1,64 @@
+//! Times as people type and read them, in the local zone, and as scripts read them, in UTC.
+
+use std::sync::LazyLock;
+
+use eridis_engine::{Seconds, Time};
+use eridis_formats::typed;
+use eridis_proto::{Duration, Timestamp};
+use itertools::Itertools;
+use jiff::ZonedDateTime;
+use jiff::tz::TimeZone;
+
+/// One instant for all arguments, so that `--after +1h --by +3h` is two hours long.
+static TYPED_AT: LazyLock<Time> = LazyLock::new(now);
+
+pub fn now() -> Time {
+    Time(jiff::Timestamp::now().as_second())
+}
+
+pub fn parse(text: &str) -> anyhow::Result<Time> {
+    Ok(typed::time(text, *TYPED_AT, &TimeZone::system())?)
+}
+
+pub fn to_api(time: Time) -> Timestamp {
+    eridis_proto::timestamp(time.0)
+}
+
+pub fn from_api(time: Option<Timestamp>) -> Time {
+    Time(time.unwrap_or_default().seconds)
+}
+
+pub fn length(duration: Option<Duration>) -> Seconds {
+    Seconds(duration.unwrap_or_default().seconds)
+}
+
+pub fn rfc3339(time: Option<Timestamp>) -> Option<String> {
+    time.map(|time| Time(time.seconds).to_string())
+}
+
+pub fn zoned(time: Time) -> Option<ZonedDateTime> {
+    Some(jiff::Timestamp::from_second(time.0).ok()?.to_zoned_datetime(TimeZone::system()))
+}
+
+/// Such as `2027-03-01 14:00 CET`.
+pub fn local(time: Option<Timestamp>) -> String {
+    let time = from_api(time);
+    match zoned(time) {
+        Some(zoned) if zoned.second() == 0 => zoned.strftime("%F %R %Z").to_string(),
+        Some(zoned) => zoned.strftime("%F %T %Z").to_string(),
+        None => time.to_string(),
+    }
+}
+
+/// Follows each RFC 3339 time in a message with the same time in the local zone.
+pub fn with_local_times(message: &str) -> String {
+    let mut words = message.split(' ').map(|word| {
+        let bare = word.trim_end_matches(|mark: char| mark.is_ascii_punctuation());
+        let time = bare.parse::<jiff::Timestamp>().ok().map(|time| Time(time.as_second()));
+        match time.filter(|&time| zoned(time).is_some_and(|zoned| !zoned.offset().is_zero())) {
+            Some(time) => format!("{bare} ({}){}", local(Some(to_api(time))), &word[bare.len()..]),
+            None => word.into(),
+        }
+    });
+    words.join(" ")
+}

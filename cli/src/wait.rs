@@ -1,0 +1,82 @@
+//! `eridis wait`: follows one reservation until it starts or ends.
+
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use clap::ValueEnum;
+use eridis_engine::Seconds;
+use eridis_formats::typed;
+use eridis_proto::v1::{Reservation, ReservationState, WatchReservationsRequest};
+use tonic::Status;
+
+use crate::client::{Client, RETRY_PAUSE, is_interruption};
+use crate::output;
+use crate::reservation::{self, state_name};
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  eridis wait 12 && ./run-experiment
+  eridis wait 12 --until finished --timeout 3h --json")]
+pub struct Args {
+    id: String,
+    /// The state to wait for
+    #[arg(long, value_name = "STATE", default_value = "active", ignore_case = true)]
+    until: Goal,
+    /// Give up after this long
+    #[arg(long, value_name = "DURATION", value_parser = typed::duration)]
+    timeout: Option<Seconds>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Goal {
+    Active,
+    Finished,
+}
+
+pub async fn run(client: &Client, Args { id, until, timeout }: Args) -> anyhow::Result<()> {
+    let goal = match until {
+        Goal::Active => ReservationState::Active,
+        Goal::Finished => ReservationState::Finished,
+    };
+    let (wanted, limit) = (state_name(goal), timeout.unwrap_or(Seconds::CENTURY));
+    let patience = Duration::from_secs(limit.0.unsigned_abs());
+    let last = tokio::time::timeout(patience, follow(client, &id, goal)).await.ok();
+    let last =
+        last.with_context(|| format!("reservation {id} is not {wanted} after {limit}"))??;
+    let state = state_name(last.state());
+    ensure!(state == wanted, "reservation {id} is {state}, so it will not become {wanted}");
+    reservation::print(client.json, &last)
+}
+
+/// The reservation once it is in the state `goal`, or over.
+async fn follow(client: &Client, id: &str, goal: ReservationState) -> Result<Reservation, Status> {
+    let mut told = false;
+    loop {
+        match watch(client, id, goal).await {
+            Ok(Some(last)) => return Ok(last),
+            Err(status) if !is_interruption(&status) => return Err(status),
+            _ if told => {}
+            _ => output::note("The manager has gone away. Waiting for it to return."),
+        }
+        told = true;
+        tokio::time::sleep(RETRY_PAUSE).await;
+    }
+}
+
+async fn watch(
+    client: &Client,
+    id: &str,
+    goal: ReservationState,
+) -> Result<Option<Reservation>, Status> {
+    let request = WatchReservationsRequest { id: id.into() };
+    let mut changes =
+        client.connection.reservations().watch_reservations(request).await?.into_inner();
+    while let Some(change) = changes.message().await? {
+        let current = change.reservation.unwrap_or_default();
+        if current.state() == goal || !reservation::LIVE.contains(&current.state()) {
+            return Ok(Some(current));
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,44 @@
+//! `eridis bench`.
+
+use std::path::Path;
+use std::process::Stdio;
+
+use rustix::process::Signal;
+
+use crate::harness::{Background, eridis, eventually, run};
+
+fn entries(directory: &Path) -> Vec<std::path::PathBuf> {
+    directory.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect()
+}
+
+#[test]
+fn stages_count_the_confirmed_bookings() {
+    let scratch = tempfile::tempdir().unwrap();
+    let mut bench = eridis("bench --nodes 100 --reservations 600 --clients 4 --json");
+    let report = run(bench.env("TMPDIR", scratch.path())).json();
+    let [first, second] = report["stages"].as_array().unwrap().as_slice() else {
+        panic!("600 requests make two stages: {report}")
+    };
+    assert_eq!([&first["book"], &first["sent"], &second["sent"]], [0, 500, 100]);
+    assert_eq!(second["book"], first["accepted"]);
+    let refused = report["refusals"]["NO_ROOM"].as_u64().unwrap();
+    assert_eq!(report["accepted"], 600 - refused);
+    assert!(first["accepted_per_s"].as_f64() < first["requests_per_s"].as_f64());
+    assert!(first["p50_ms"].as_f64() <= first["p99_ms"].as_f64());
+    assert!(entries(scratch.path()).is_empty());
+}
+
+#[test]
+fn an_interrupted_run_clears_up() {
+    let scratch = tempfile::tempdir().unwrap();
+    let mut bench = Background::start(
+        eridis("bench --reservations 100000000")
+            .env("TMPDIR", scratch.path())
+            .stderr(Stdio::null()),
+    );
+    eventually(|| {
+        entries(scratch.path()).pop().filter(|run| run.join("data/admin.token").exists())
+    });
+    assert_eq!(bench.stop(Signal::INT), Some(1));
+    assert!(entries(scratch.path()).is_empty());
+}
