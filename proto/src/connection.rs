@@ -13,6 +13,8 @@ use tonic::{Request, Status};
 
 use crate::pinned::{MANAGER_NAME, PinnedAuthority};
 use crate::token;
+use crate::v1::agent_service_client::AgentServiceClient;
+use crate::v1::attendance_service_client::AttendanceServiceClient;
 use crate::v1::reservation_service_client::ReservationServiceClient;
 use crate::v1::site_service_client::SiteServiceClient;
 use crate::v1::user_service_client::UserServiceClient;
@@ -50,6 +52,14 @@ pub struct Connection(Transport);
 pub type Transport = InterceptedService<Channel, Bearer>;
 
 impl Connection {
+    pub fn agents(&self) -> AgentServiceClient<Transport> {
+        AgentServiceClient::new(self.0.clone()).max_decoding_message_size(LARGEST_REPLY)
+    }
+
+    pub fn attendance(&self) -> AttendanceServiceClient<Transport> {
+        AttendanceServiceClient::new(self.0.clone()).max_decoding_message_size(LARGEST_REPLY)
+    }
+
     pub fn reservations(&self) -> ReservationServiceClient<Transport> {
         ReservationServiceClient::new(self.0.clone()).max_decoding_message_size(LARGEST_REPLY)
     }

@@ -16,7 +16,8 @@ pub fn issue(authority: &Sha256) -> String {
     format!("eridis_{}_{}", hex::encode(secret), hex::encode(authority))
 }
 
-pub(crate) fn authority(token: &str) -> Option<Sha256> {
+/// The fingerprint of the site that issued `token`.
+pub fn authority(token: &str) -> Option<Sha256> {
     let (_, fingerprint) = token.rsplit_once('_')?;
     hex::FromHex::from_hex(fingerprint).ok()
 }

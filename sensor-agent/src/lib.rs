@@ -1,0 +1,1 @@
+//! Runs on or beside a node: streams watts, keeps its agenda, grants and ends access.
