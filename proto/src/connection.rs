@@ -15,6 +15,7 @@ use crate::pinned::{MANAGER_NAME, PinnedAuthority};
 use crate::token;
 use crate::v1::agent_service_client::AgentServiceClient;
 use crate::v1::attendance_service_client::AttendanceServiceClient;
+use crate::v1::meter_service_client::MeterServiceClient;
 use crate::v1::reservation_service_client::ReservationServiceClient;
 use crate::v1::site_service_client::SiteServiceClient;
 use crate::v1::user_service_client::UserServiceClient;
@@ -62,6 +63,10 @@ impl Connection {
 
     pub fn reservations(&self) -> ReservationServiceClient<Transport> {
         ReservationServiceClient::new(self.0.clone()).max_decoding_message_size(LARGEST_REPLY)
+    }
+
+    pub fn meters(&self) -> MeterServiceClient<Transport> {
+        MeterServiceClient::new(self.0.clone())
     }
 
     pub fn site(&self) -> SiteServiceClient<Transport> {
