@@ -1,26 +1,42 @@
-//! Talking to hardware.
+//! Talking to hardware: power switches, meters and GPUs.
+//!
+//! A device is a driver's name and text [`Settings`]. Making one only checks them: files are read
+//! and the device is reached when it is used.
 
-mod simulated;
+mod gpus;
+mod meters;
+mod program;
+mod settings;
+mod switches;
 
-use futures::future::BoxFuture;
-pub use simulated::SimulatedSwitch;
+use std::time::Duration;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Power {
-    On,
-    Off,
-}
+pub use gpus::{Gpu, gpus};
+pub use meters::{Meter, Sample, Scope, meter, parse_meter};
+pub use settings::Settings;
+pub use switches::{
+    Abilities, Power, PowerSwitch, SimulatedSwitch, WakeUp, check_switches, switch,
+};
 
 /// Why a device did not do as it was asked. It is logged, so it never holds a password.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct DeviceError(pub String);
 
-/// The power switch of one node. A call may be slow, may fail, and may be dropped half way.
-pub trait PowerSwitch: Send + Sync {
-    /// A node that is booting or shutting down counts as where it is heading.
-    fn read(&self) -> BoxFuture<'_, Result<Power, DeviceError>>;
+type Result<T> = std::result::Result<T, DeviceError>;
 
-    /// Begins a boot or a shutdown. Repeating it does no harm.
-    fn set(&self, power: Power) -> BoxFuture<'_, Result<(), DeviceError>>;
+macro_rules! error {
+    ($($message:tt)*) => { $crate::DeviceError(format!($($message)*)) };
+}
+use error;
+
+async fn within<T>(limit: Duration, call: impl Future<Output = Result<T>>) -> Result<T> {
+    let late = |_| error!("no answer in {limit:?}; if the device is only slow, raise call_timeout");
+    tokio::time::timeout(limit, call).await.map_err(late)?
+}
+
+/// A device's own words, made fit for one line of a log or a terminal.
+fn excerpt(text: &str) -> String {
+    let words = text.split(|c: char| c.is_whitespace() || c.is_control());
+    words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ").chars().take(200).collect()
 }

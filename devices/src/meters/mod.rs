@@ -1,0 +1,117 @@
+//! Meters. A new one is a file here and a row in `METERS`.
+
+mod command;
+mod nvml;
+mod rapl;
+
+use std::time::{Duration, SystemTime};
+
+use futures::future::BoxFuture;
+
+use crate::settings::{Kind, Settings};
+use crate::{Result, error, within};
+
+type Model = Kind<Box<dyn Probe>>;
+
+const METERS: &[Model] = &[rapl::METER, nvml::METER, command::METER];
+const COMMON_KEYS: &[&str] = &["every", "call_timeout"];
+
+/// More than any one server draws, and less than the 65,535 with which BMCs say "unknown".
+const MOST_WATTS: f64 = 50_000.0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// All that the node draws.
+    Node,
+    /// A part, such as a CPU package or a GPU. The parts do not overlap, nor make up the whole.
+    Component,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sample {
+    /// Such as `ipmi`, `rapl:package-0` or `nvml:gpu0`.
+    pub source: String,
+    pub scope: Scope,
+    pub at: SystemTime,
+    pub watts: f64,
+}
+
+impl Sample {
+    fn node(source: &str, at: SystemTime, watts: f64) -> Self {
+        Self { source: source.into(), scope: Scope::Node, at, watts }
+    }
+}
+
+trait Probe: Send {
+    fn period(&self) -> Duration {
+        Duration::from_secs(1)
+    }
+
+    fn read(&mut self, now: SystemTime) -> BoxFuture<'_, Result<Vec<Sample>>>;
+}
+
+/// One meter of one node.
+pub struct Meter {
+    probe: Box<dyn Probe>,
+    period: Duration,
+    limit: Duration,
+}
+
+impl Meter {
+    /// How often it should be read.
+    pub fn period(&self) -> Duration {
+        self.period
+    }
+
+    /// The samples since the last call, in time order for each source. There may be none: a
+    /// counter must be read twice. Dropping the call is safe.
+    pub async fn read(&mut self, now: SystemTime) -> Result<Vec<Sample>> {
+        let samples = within(self.limit, self.probe.read(now)).await?;
+        for sample in &samples {
+            plausible(sample.watts)?;
+        }
+        Ok(samples)
+    }
+}
+
+fn plausible(watts: f64) -> Result<f64> {
+    if (0.0..=MOST_WATTS).contains(&watts) {
+        Ok(watts)
+    } else {
+        Err(error!("the meter says {watts:?} W; a node draws from 0 to {MOST_WATTS} W"))
+    }
+}
+
+/// A meter of the named node. Errors about a setting begin with its key.
+pub fn meter(name: &str, settings: &Settings, node: &str) -> Result<Meter> {
+    let model = Kind::find(METERS, "meter", name)?;
+    let setup = model.setup(COMMON_KEYS, settings, node)?;
+    let probe = (model.make)(&setup)?;
+    let period = setup.duration("every")?.unwrap_or(probe.period());
+    Ok(Meter { probe, period, limit: setup.call_timeout()? })
+}
+
+/// The name and settings of a meter written as `NAME`, `NAME:KEY=VALUE,...` or `command:PROGRAM`.
+pub fn parse_meter(text: &str) -> Result<(String, Settings)> {
+    let (name, rest) = text.split_once(':').unwrap_or((text, ""));
+    let name = Kind::find(METERS, "meter", name.trim())?.name;
+    if name == command::METER.name {
+        return Ok((name.into(), [("command".into(), rest.into())].into()));
+    }
+    let is_key = |key: &str| key.chars().all(|c| c.is_ascii_lowercase() || c == '_');
+    let mut pairs: Vec<(String, String)> = Vec::new();
+    // A comma that is inside braces, or that no key follows, is part of the value.
+    for piece in rest.split(',').filter(|piece| !piece.is_empty()) {
+        let open =
+            pairs.last().is_some_and(|(_, v)| v.matches('{').count() > v.matches('}').count());
+        match (
+            piece.split_once('=').filter(|(key, _)| !open && is_key(key.trim())),
+            pairs.last_mut(),
+        ) {
+            (Some((key, value)), _) => pairs.push((key.trim().into(), value.into())),
+            (None, Some((_, value))) => value.extend([",", piece]),
+            (None, None) => return Err(error!("write the settings as {name}:KEY=VALUE,KEY=VALUE")),
+        }
+    }
+    Ok((name.into(), pairs.into_iter().collect()))
+}

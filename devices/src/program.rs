@@ -1,0 +1,80 @@
+//! Running another program, with no shell in between.
+
+use std::process::Stdio;
+
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::process::Command;
+
+use crate::settings::{Setup, missing};
+use crate::{Result, error, excerpt};
+
+const MOST_OUTPUT: u64 = 64 << 10;
+const WANTED: &str = "a program and its arguments, quoted as in a shell";
+
+/// A command line from the settings.
+pub struct Program {
+    words: Vec<String>,
+    node: String,
+}
+
+impl Program {
+    pub fn optional(setup: &Setup, key: &str) -> Result<Option<Self>> {
+        let split = |line: &str| shlex::split(line).filter(|words| !words.is_empty());
+        let Some(words) = setup.read(key, WANTED, split)? else { return Ok(None) };
+        if words.iter().any(|word| ["|", "||", "&&", ">", "<"].contains(&word.as_str())) {
+            return Err(error!("{key}: no shell runs this; for one, write sh -c '...'"));
+        }
+        Ok(Some(Self { words, node: setup.node.into() }))
+    }
+
+    pub fn required(setup: &Setup, key: &str) -> Result<Self> {
+        Self::optional(setup, key)?.ok_or_else(|| missing(key, WANTED))
+    }
+
+    pub async fn run(&self) -> Result<String> {
+        let mut command = Command::new(&self.words[0]);
+        command.args(&self.words[1..]).env("ERIDIS_NODE", &self.node);
+        output(command, excerpt).await
+    }
+}
+
+/// Ends a child and whatever it started, unless it ran to its end.
+struct Group(Option<Pid>);
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        if let Some(leader) = self.0 {
+            let _ = kill_process_group(leader, Signal::KILL);
+        }
+    }
+}
+
+/// What the command prints, if it succeeds. `quote` prepares its complaints for an error.
+pub async fn output(mut command: Command, quote: impl Fn(&str) -> String) -> Result<String> {
+    let name = command.as_std().get_program().to_string_lossy().into_owned();
+    let failed = |cause: std::io::Error| error!("cannot run {name}: {cause}");
+    command.env_remove("ERIDIS_TOKEN").process_group(0);
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().map_err(failed)?;
+    let mut group = Group(child.id().and_then(|id| Pid::from_raw(id as i32)));
+    // The child is reaped last, so that until then its number cannot pass to another process.
+    let (printed, complaints) =
+        tokio::try_join!(text(child.stdout.take()), text(child.stderr.take())).map_err(failed)?;
+    let status = child.wait().await.map_err(failed)?;
+    group.0 = None;
+    match quote(&complaints) {
+        _ if status.success() => Ok(printed),
+        said if said.is_empty() => Err(error!("{name} failed ({status})")),
+        said => Err(error!("{name} failed ({status}): {said}")),
+    }
+}
+
+async fn text(pipe: Option<impl AsyncRead + Unpin>) -> std::io::Result<String> {
+    let mut bytes = Vec::new();
+    let length = pipe.expect("it is piped").take(MOST_OUTPUT).read_to_end(&mut bytes).await?;
+    if length as u64 == MOST_OUTPUT {
+        return Err(std::io::Error::other("it prints more than 64 KiB"));
+    }
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
