@@ -1,5 +1,6 @@
 //! The gRPC API, package `eridis.v1`, and the way for a client to reach it.
 
+pub mod account;
 mod connection;
 pub mod errors;
 mod pinned;

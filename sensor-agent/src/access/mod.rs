@@ -12,8 +12,6 @@ pub struct Settings {
     pub node: String,
     /// Refuse, start and end nothing, and log what would have been done.
     pub warn_only: bool,
-    /// Where the state is kept that PAM and sshd read.
-    pub directory: PathBuf,
     pub hooks: Hooks,
 }
 
