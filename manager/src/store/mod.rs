@@ -1,6 +1,7 @@
 //! The journal of decisions, the checkpoint behind it, and the archive of what is over.
 
 mod checkpoint;
+mod output;
 mod tree;
 
 use std::fs::File;
@@ -18,7 +19,7 @@ use self::tree::Tree;
 use crate::Error;
 use crate::directory::{self, Directory};
 
-// The first byte of a key says what its record is. Those of the checkpoint are in its module.
+// The first byte of a key says what its record is. The modules above have their own.
 const JOURNAL: &[u8] = b"j";
 const ARCHIVE: &[u8] = b"a";
 const ARCHIVE_BY_OWNER: &[u8] = b"o";

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 
-use eridis_engine::Reservation;
+use eridis_engine::{Reservation, ReservationId};
 
 use super::outlet::{Outlet, Roster};
 use crate::Error;
@@ -24,6 +24,8 @@ pub enum Effect {
 #[derive(Default)]
 pub struct Batch {
     pub entry: Entry,
+    /// What commands printed. It is committed with `entry`, which says that they ended.
+    pub outputs: Vec<(ReservationId, Vec<u8>)>,
     pub effects: Vec<Effect>,
     /// The state after `entry`.
     pub snapshot: Option<Snapshot>,
@@ -46,6 +48,7 @@ pub fn run(batches: Receiver<Batch>, mut outlet: Outlet) -> Result<(), Error> {
             && let Ok(later) = batches.try_recv()
         {
             batch.entry.append(later.entry);
+            batch.outputs.extend(later.outputs);
             batch.effects.extend(later.effects);
             batch.snapshot = later.snapshot;
         }
@@ -55,7 +58,8 @@ pub fn run(batches: Receiver<Batch>, mut outlet: Outlet) -> Result<(), Error> {
 }
 
 pub fn commit(batch: Batch, outlet: &mut Outlet) -> Result<(), Error> {
-    if batch.entry.len() > 0 {
+    if batch.entry.len() > 0 || !batch.outputs.is_empty() {
+        outlet.store.stage_outputs(&batch.outputs)?;
         let closed = batch.effects.iter().filter_map(|effect| match effect {
             Effect::Changed(reservation) if !reservation.status.is_live() => Some(&**reservation),
             _ => None,

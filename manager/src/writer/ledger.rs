@@ -133,6 +133,16 @@ impl Ledger {
         Ok(decision.reservation)
     }
 
+    /// Stores what a booking's command printed, in the same commit as the job's other changes.
+    #[allow(dead_code)]
+    pub fn keep_output(&mut self, id: ReservationId, output: Vec<u8>) -> Result<(), Failure> {
+        if self.room < ROOM_FOR_REQUESTS {
+            return Err(Failure::DiskFull);
+        }
+        self.batch.outputs.push((id, output));
+        Ok(())
+    }
+
     fn tick(&mut self) {
         while self.decide_for_system(Command::Tick) {}
     }
