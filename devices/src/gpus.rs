@@ -41,7 +41,7 @@ pub fn gpus() -> Result<Vec<Gpu>> {
     })
 }
 
-type Answer<T> = std::result::Result<T, NvmlError>;
+type Answer<T> = Result<T, NvmlError>;
 
 pub(crate) fn each_gpu<T>(ask: impl Fn(&Device) -> Answer<T>) -> Result<Vec<T>> {
     let answers = || {

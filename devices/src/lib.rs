@@ -6,6 +6,8 @@
 mod gpus;
 mod meters;
 mod program;
+mod protocols;
+mod secret;
 mod settings;
 mod switches;
 
@@ -23,7 +25,7 @@ pub use switches::{
 #[error("{0}")]
 pub struct DeviceError(pub String);
 
-type Result<T> = std::result::Result<T, DeviceError>;
+type Result<T, E = DeviceError> = std::result::Result<T, E>;
 
 macro_rules! error {
     ($($message:tt)*) => { $crate::DeviceError(format!($($message)*)) };

@@ -6,8 +6,9 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
 
+use crate::secret::{Password, quote};
 use crate::settings::{Setup, missing};
-use crate::{Result, error, excerpt};
+use crate::{Result, error};
 
 const MOST_OUTPUT: u64 = 64 << 10;
 const WANTED: &str = "a program and its arguments, quoted as in a shell";
@@ -19,13 +20,17 @@ pub struct Program {
 }
 
 impl Program {
+    pub fn new(setup: &Setup, words: impl IntoIterator<Item: Into<String>>) -> Self {
+        Self { words: words.into_iter().map(Into::into).collect(), node: setup.node.into() }
+    }
+
     pub fn optional(setup: &Setup, key: &str) -> Result<Option<Self>> {
         let split = |line: &str| shlex::split(line).filter(|words| !words.is_empty());
         let Some(words) = setup.read(key, WANTED, split)? else { return Ok(None) };
         if words.iter().any(|word| ["|", "||", "&&", ">", "<"].contains(&word.as_str())) {
             return Err(error!("{key}: no shell runs this; for one, write sh -c '...'"));
         }
-        Ok(Some(Self { words, node: setup.node.into() }))
+        Ok(Some(Self::new(setup, words)))
     }
 
     pub fn required(setup: &Setup, key: &str) -> Result<Self> {
@@ -35,7 +40,7 @@ impl Program {
     pub async fn run(&self) -> Result<String> {
         let mut command = Command::new(&self.words[0]);
         command.args(&self.words[1..]).env("ERIDIS_NODE", &self.node);
-        output(command, excerpt).await
+        output(command, None).await
     }
 }
 
@@ -50,8 +55,8 @@ impl Drop for Group {
     }
 }
 
-/// What the command prints, if it succeeds. `quote` prepares its complaints for an error.
-pub async fn output(mut command: Command, quote: impl Fn(&str) -> String) -> Result<String> {
+/// What the command prints, if it succeeds. The password is struck from its complaints.
+pub async fn output(mut command: Command, password: Option<&Password>) -> Result<String> {
     let name = command.as_std().get_program().to_string_lossy().into_owned();
     let failed = |cause: std::io::Error| error!("cannot run {name}: {cause}");
     command.env_remove("ERIDIS_TOKEN").process_group(0);
@@ -63,7 +68,7 @@ pub async fn output(mut command: Command, quote: impl Fn(&str) -> String) -> Res
         tokio::try_join!(text(child.stdout.take()), text(child.stderr.take())).map_err(failed)?;
     let status = child.wait().await.map_err(failed)?;
     group.0 = None;
-    match quote(&complaints) {
+    match quote(&complaints, password) {
         _ if status.success() => Ok(printed),
         said if said.is_empty() => Err(error!("{name} failed ({status})")),
         said => Err(error!("{name} failed ({status}): {said}")),

@@ -1,6 +1,7 @@
 //! A device's settings, as they apply to one node.
 
 use std::collections::BTreeMap;
+use std::str::FromStr;
 use std::time::Duration;
 
 use crate::{DeviceError, Result, error};
@@ -33,7 +34,8 @@ impl<T> Kind<T> {
         for (key, value) in settings {
             let is_known = known.contains(&key.as_str());
             let secret = ["pass", "community", "key", "secret", "token"];
-            if has_credentials(value) || !is_known && secret.iter().any(|word| key.contains(word)) {
+            let in_url = has_credentials(value) || key == "address" && value.contains('@');
+            if in_url || !is_known && secret.iter().any(|word| key.contains(word)) {
                 return Err(error!(
                     "{key}: secrets are not taken from settings; name a file that holds it with \
                      password_file, or an environment variable with password_env"
@@ -64,6 +66,10 @@ pub struct Setup<'a> {
 }
 
 impl Setup<'_> {
+    pub fn has(&self, key: &str) -> bool {
+        self.settings.contains_key(key)
+    }
+
     pub fn text(&self, key: &str) -> Result<Option<String>> {
         let filled = |value: &String| fill(value.trim(), self.node);
         self.settings.get(key).map(filled).transpose().map_err(|why| error!("{key}: {why}"))
@@ -86,6 +92,10 @@ impl Setup<'_> {
         read: impl FnOnce(&str) -> Option<T>,
     ) -> Result<T> {
         self.read(key, wanted, read)?.ok_or_else(|| missing(key, wanted))
+    }
+
+    pub fn parse<T: FromStr>(&self, key: &str, wanted: &str) -> Result<Option<T>> {
+        self.read(key, wanted, |text| text.parse().ok())
     }
 
     pub fn duration(&self, key: &str) -> Result<Option<Duration>> {

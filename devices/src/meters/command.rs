@@ -1,11 +1,11 @@
 //! A program that prints the node's watts.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
-use super::{Model, Probe, Sample};
+use super::{LOCAL_PERIOD, Model, Probe, Sample};
 use crate::program::Program;
 use crate::{Result, error, excerpt};
 
@@ -16,6 +16,10 @@ pub const METER: Model = Model {
 };
 
 impl Probe for Program {
+    fn period(&self) -> Duration {
+        LOCAL_PERIOD
+    }
+
     fn read(&mut self, now: SystemTime) -> BoxFuture<'_, Result<Vec<Sample>>> {
         async move {
             let printed = self.run().await?;

@@ -1,8 +1,13 @@
 //! Meters. A new one is a file here and a row in `METERS`.
 
 mod command;
+mod ipmi;
+mod kwollect;
 mod nvml;
+mod prometheus;
 mod rapl;
+mod redfish;
+mod snmp;
 
 use std::time::{Duration, SystemTime};
 
@@ -13,8 +18,25 @@ use crate::{Result, error, within};
 
 type Model = Kind<Box<dyn Probe>>;
 
-const METERS: &[Model] = &[rapl::METER, nvml::METER, command::METER];
+const METERS: &[Model] = &[
+    rapl::METER,
+    nvml::METER,
+    redfish::METER,
+    ipmi::METER,
+    snmp::METER,
+    prometheus::METER,
+    kwollect::METER,
+    command::METER,
+];
 const COMMON_KEYS: &[&str] = &["every", "call_timeout"];
+
+const LOCAL_PERIOD: Duration = Duration::from_secs(1);
+/// BMCs and power strips are slow, and seldom have anything new sooner.
+const REMOTE_PERIOD: Duration = Duration::from_secs(5);
+/// How far ahead of ours a device's clock may be.
+const MOST_SKEW: Duration = Duration::from_secs(5);
+/// A device whose newest reading is older than this has stopped, or its clock is behind.
+const STALE: Duration = Duration::from_secs(120);
 
 /// More than any one server draws, and less than the 65,535 with which BMCs say "unknown".
 const MOST_WATTS: f64 = 50_000.0;
@@ -44,7 +66,7 @@ impl Sample {
 
 trait Probe: Send {
     fn period(&self) -> Duration {
-        Duration::from_secs(1)
+        REMOTE_PERIOD
     }
 
     fn read(&mut self, now: SystemTime) -> BoxFuture<'_, Result<Vec<Sample>>>;
@@ -82,6 +104,16 @@ fn plausible(watts: f64) -> Result<f64> {
     }
 }
 
+/// Checks the time that a device gives its newest reading.
+fn timely(at: SystemTime, now: SystemTime) -> Result<()> {
+    let (gap, side) = match now.duration_since(at) {
+        Ok(age) if age > STALE => (age, "old"),
+        Err(ahead) if ahead.duration() > MOST_SKEW => (ahead.duration(), "in the future"),
+        _ => return Ok(()),
+    };
+    Err(error!("the newest reading is {} s {side}; check the meter and both clocks", gap.as_secs()))
+}
+
 /// A meter of the named node. Errors about a setting begin with its key.
 pub fn meter(name: &str, settings: &Settings, node: &str) -> Result<Meter> {
     let model = Kind::find(METERS, "meter", name)?;
@@ -113,5 +145,11 @@ pub fn parse_meter(text: &str) -> Result<(String, Settings)> {
             (None, None) => return Err(error!("write the settings as {name}:KEY=VALUE,KEY=VALUE")),
         }
     }
-    Ok((name.into(), pairs.into_iter().collect()))
+    let mut settings = Settings::new();
+    for (key, value) in pairs {
+        if settings.insert(key.clone(), value).is_some() {
+            return Err(error!("{key}: it is given twice"));
+        }
+    }
+    Ok((name.into(), settings))
 }

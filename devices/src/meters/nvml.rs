@@ -1,12 +1,12 @@
 //! The draw of each NVIDIA GPU.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::task::{JoinHandle, spawn_blocking};
 
-use super::{Model, Probe, Sample, Scope};
+use super::{LOCAL_PERIOD, Model, Probe, Sample, Scope};
 use crate::gpus::{each_gpu, if_supported};
 use crate::{Result, error};
 
@@ -19,6 +19,10 @@ struct Gpus {
 }
 
 impl Probe for Gpus {
+    fn period(&self) -> Duration {
+        LOCAL_PERIOD
+    }
+
     fn read(&mut self, now: SystemTime) -> BoxFuture<'_, Result<Vec<Sample>>> {
         async move {
             let answer = self.asking.get_or_insert_with(|| spawn_blocking(move || ask(now))).await;

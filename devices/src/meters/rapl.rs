@@ -2,12 +2,12 @@
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
-use super::{Model, Probe, Sample, Scope};
+use super::{LOCAL_PERIOD, Model, Probe, Sample, Scope};
 use crate::{DeviceError, Result, error};
 
 /// More than any one zone draws. It sets how soon a counter could go all the way round.
@@ -36,6 +36,10 @@ struct Zone {
 }
 
 impl Probe for Rapl {
+    fn period(&self) -> Duration {
+        LOCAL_PERIOD
+    }
+
     fn read(&mut self, now: SystemTime) -> BoxFuture<'_, Result<Vec<Sample>>> {
         async move {
             // After a failure the zones are found afresh, since a CPU may have gone offline.

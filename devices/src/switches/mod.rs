@@ -1,7 +1,10 @@
 //! Power drivers. A new one is a file here and a row in `DRIVERS`.
 
 mod command;
+mod ipmi;
+mod redfish;
 mod simulated;
+mod snmp;
 mod wol;
 
 use std::collections::HashMap;
@@ -18,7 +21,8 @@ use crate::{Result, error, within};
 
 type Driver = Kind<Box<dyn PowerSwitch>>;
 
-const DRIVERS: &[Driver] = &[wol::DRIVER, command::DRIVER, simulated::DRIVER];
+const DRIVERS: &[Driver] =
+    &[redfish::DRIVER, ipmi::DRIVER, wol::DRIVER, snmp::DRIVER, command::DRIVER, simulated::DRIVER];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Power {

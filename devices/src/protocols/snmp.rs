@@ -1,0 +1,175 @@
+//! The outlets that feed one node, on power strips that speak SNMP v2c or v3.
+
+use std::fmt;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use async_snmp::{Auth, AuthProtocol, Client, Oid, PrivProtocol, Retry, UsmConfig, Value};
+
+use super::{ADDRESS, Address};
+use crate::secret::Secret;
+use crate::settings::{Setup, missing};
+use crate::{Result, error, excerpt};
+
+pub const KEYS: &[&str] = &["address", "outlets", "password_file", "password_env", "user"];
+pub const V3_KEYS: &[&str] =
+    &["auth", "privacy", "privacy_password_file", "privacy_password_env", "context"];
+
+const PORT: u16 = 161;
+const REPLY_TIMEOUT: Duration = Duration::from_secs(2);
+
+pub struct Outlets {
+    login: Login,
+    pub each: Vec<Outlet>,
+}
+
+pub struct Outlet {
+    strip: Address,
+    number: u32,
+    /// Kept, since v3 needs a discovery and slow key derivation. Made afresh after a failure.
+    client: Mutex<Option<Client>>,
+}
+
+struct Login {
+    /// With no user, this is a v2c community.
+    password: Secret,
+    user: Option<User>,
+}
+
+struct User {
+    name: String,
+    context: String,
+    auth: AuthProtocol,
+    privacy: Option<(PrivProtocol, Secret)>,
+}
+
+impl Outlets {
+    pub fn new(setup: &Setup) -> Result<Self> {
+        let usual = setup.read("address", ADDRESS, |text| Address::parse(text, PORT))?;
+        let listed = setup.need("outlets", "numbers such as 3 or \"3, 4, pdu-b/3\"", |text| {
+            let outlet = |item: &str| match item.split_once('/') {
+                Some((strip, n)) => Some((Some(Address::parse(strip, PORT)?), n.parse().ok()?)),
+                None => Some((None, item.parse().ok()?)),
+            };
+            let items = text.split([',', ' ']).filter(|item| !item.is_empty());
+            items.map(outlet).collect::<Option<Vec<_>>>().filter(|listed| !listed.is_empty())
+        })?;
+        let mut each: Vec<Outlet> = Vec::new();
+        for (strip, number) in listed {
+            let strip = strip.or(usual.clone()).ok_or_else(|| missing("address", ADDRESS))?;
+            if each.iter().any(|outlet| outlet.strip == strip && outlet.number == number) {
+                return Err(error!("outlets: {number} is listed twice"));
+            }
+            each.push(Outlet { strip, number, client: Mutex::default() });
+        }
+        Ok(Self { login: Login::new(setup)?, each })
+    }
+
+    /// The outlet's number in a column of the strip's outlet table.
+    pub async fn get(&self, outlet: &Outlet, column: &Oid) -> Result<f64> {
+        let oid = column.child(outlet.number);
+        let reply = self.call(outlet, |client| {
+            let oid = oid.clone();
+            async move { client.get(&oid).await }
+        });
+        let reply = reply.await?;
+        let number = reply.single().and_then(|binding| match &binding.value {
+            text @ Value::OctetString(_) => text.as_str()?.trim().parse().ok(),
+            number => number.as_f64(),
+        });
+        number.ok_or_else(|| error!("{outlet} has no number at {oid}; check outlets and the OIDs"))
+    }
+
+    pub async fn set(&self, outlet: &Outlet, column: &Oid, value: i32) -> Result<()> {
+        let (oid, value) = (column.child(outlet.number), Value::Integer(value));
+        let expected = value.clone();
+        let reply = self.call(outlet, |client| async move { client.set(&oid, value).await });
+        match reply.await?.single() {
+            Some(binding) if binding.value == expected => Ok(()),
+            _ => Err(error!("{outlet} did not take the order; check outlets and the OIDs")),
+        }
+    }
+
+    async fn call<T, Call>(&self, outlet: &Outlet, call: impl FnOnce(Client) -> Call) -> Result<T>
+    where
+        Call: Future<Output = async_snmp::Result<T>>,
+    {
+        let failed = |cause: Box<async_snmp::Error>| {
+            let remedy = match *cause {
+                async_snmp::Error::Timeout { .. } => "; a wrong password also gets no answer",
+                _ => "",
+            };
+            error!("{outlet}: {}{remedy}", excerpt(&cause.to_string()))
+        };
+        let kept = outlet.client.lock().expect("nothing panics under it").take();
+        let client = match kept {
+            Some(client) => client,
+            None => {
+                let strip = (outlet.strip.host.as_str(), outlet.strip.port);
+                let retry = Retry::fixed(2, Duration::ZERO).expect("two retries are allowed");
+                let builder = Client::builder(strip, self.login.auth().await?);
+                let builder = builder.request_timeout(REPLY_TIMEOUT).retry(retry);
+                builder.connect().await.map_err(failed)?
+            }
+        };
+        let reply = call(client.clone()).await.map_err(failed)?;
+        *outlet.client.lock().expect("nothing panics under it") = Some(client);
+        Ok(reply)
+    }
+}
+
+impl fmt::Display for Outlet {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "outlet {} of {}", self.number, self.strip)
+    }
+}
+
+impl Login {
+    fn new(setup: &Setup) -> Result<Self> {
+        let password = Secret::required(setup)?;
+        let Some(name) = setup.text("user")? else {
+            // Else a v3 password would be sent in the clear, as a community.
+            return match V3_KEYS.iter().find(|key| setup.has(key)) {
+                Some(key) => Err(error!("{key}: this is for SNMP v3, which also needs user")),
+                None => Ok(Self { password, user: None }),
+            };
+        };
+        let auth = setup.parse("auth", "MD5, SHA, SHA-224, SHA-256, SHA-384 or SHA-512")?;
+        let cipher = setup.read("privacy", "AES, AES-256-Blumenthal or AES-256-Cisco", |text| {
+            text.parse().ok().filter(|aes| !matches!(aes, PrivProtocol::Des | PrivProtocol::Des3))
+        })?;
+        let privacy = match (cipher, Secret::optional(setup, "privacy_password")?) {
+            (Some(_), None) => return Err(missing("privacy_password_file", "the key's file")),
+            (cipher, key) => key.map(|key| (cipher.unwrap_or(PrivProtocol::Aes128), key)),
+        };
+        let context = setup.text("context")?.unwrap_or_default();
+        let user = User { name, context, auth: auth.unwrap_or(AuthProtocol::Sha1), privacy };
+        Ok(Self { password, user: Some(user) })
+    }
+
+    async fn auth(&self) -> Result<Auth> {
+        let password = self.password.reveal().await?;
+        let Some(user) = &self.user else { return Ok(Auth::v2c(password.expose())) };
+        let config = UsmConfig::new(user.name.clone()).context_name(user.context.clone());
+        let config = match &user.privacy {
+            Some((cipher, key)) => {
+                let key = key.reveal().await?;
+                config.auth_priv(user.auth, password.expose(), *cipher, key.expose())
+            }
+            None => config.auth(user.auth, password.expose()),
+        };
+        config.map(Auth::from).map_err(|cause| error!("cannot use the SNMP v3 passwords: {cause}"))
+    }
+}
+
+/// A column of an outlet table, which the outlet's number completes.
+pub fn column(setup: &Setup, key: &str) -> Result<Option<Oid>> {
+    setup.read(key, "an OID in numbers, without the outlet's", |text| {
+        Oid::parse(text.trim_matches('.')).ok().filter(|oid| oid.as_ref().len() > 2)
+    })
+}
+
+/// A column of the outlet tables in APC's PowerNet MIB (`rPDU2Outlet`).
+pub fn apc(table: &[u32]) -> Oid {
+    [&[1, 3, 6, 1, 4, 1, 318, 1, 1, 26, 9], table].concat().into()
+}

@@ -1,0 +1,16 @@
+//! Switches and meters, against mocks. The ignored tests need emulators on `PATH`, or the recorded
+//! replies in the folder `ERIDIS_DATASETS`.
+
+mod commands;
+mod counterparts;
+mod emulators;
+mod gpus;
+mod harness;
+mod ipmi;
+mod mock;
+mod monitoring;
+mod rapl;
+mod recorded;
+mod redfish;
+mod settings;
+mod web;
