@@ -2,7 +2,7 @@
 
 use anyhow::ensure;
 use clap::ArgGroup;
-use eridis_engine::{Change, Seconds, Time};
+use eridis_engine::{Seconds, Time};
 use eridis_formats::typed;
 use eridis_proto::v1::{
     CancelRequest, ChangeEndRequest, ConfirmRequest, DeclineRequest, ReleaseRequest, Reservation,
@@ -11,6 +11,15 @@ use tonic::{Response, Status};
 
 use crate::client::{Client, retrying};
 use crate::{output, reservation, times};
+
+#[derive(Clone, Copy)]
+pub enum Change {
+    Confirm,
+    Decline,
+    Cancel,
+    Release,
+    EndAt(Time),
+}
 
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("end").required(true)))]

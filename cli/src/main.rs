@@ -23,9 +23,10 @@ mod wait;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use eridis_engine::Change;
+
 use tokio::runtime::Builder;
 
+use crate::change::Change;
 use crate::client::Client;
 
 /// Book shared machines ahead, and let them sleep in between.

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Write};
 
 use anyhow::{Context, bail, ensure};
 use clap::ArgGroup;
-use eridis_engine::{Change, Seconds, Time};
+use eridis_engine::{Seconds, Time};
 use eridis_formats::{hostlist, typed};
 use eridis_proto::errors;
 use eridis_proto::v1::reserve_request::Size;
@@ -14,6 +14,7 @@ use eridis_proto::v1::{
 };
 use tonic::Status;
 
+use crate::change::Change;
 use crate::client::{Client, is_interruption, retrying};
 use crate::{change, output, reservation, signals, times};
 

@@ -1,6 +1,9 @@
 //! A booking's part of what its nodes draw, by their profiles.
 
-use crate::{Claim, Event, Interval, Millijoules, Receipt, Reservation, Share, State, Time};
+use crate::reservation::{uncovered, within};
+use crate::{
+    Claim, Estimate, Event, Interval, Millijoules, Receipt, Reservation, Share, State, Time,
+};
 
 /// Whether a claim is in the agenda already.
 #[derive(Clone, Copy, PartialEq)]
@@ -33,19 +36,29 @@ impl State {
         energy
     }
 
+    /// The estimate of a reservation whose claims are about to become `claims`.
+    pub(crate) fn estimate_anew(
+        &self,
+        reservation: &Reservation,
+        claims: &[Claim],
+        booked: Interval,
+    ) -> Estimate {
+        let in_use = within(claims, booked);
+        let gained = uncovered(&in_use, &reservation.placement.claims);
+        let running = self.running_energy(&gained, Standing::Proposed)
+            + self.running_energy(&uncovered(&in_use, &gained), Standing::Booked);
+        Estimate { running, ..reservation.placement.estimate }
+    }
+
     /// Brings the receipt of an active reservation up to `now`.
-    pub(crate) fn account(&self, reservation: &Reservation, now: Time) -> Option<Event> {
+    pub(crate) fn settle_receipt(&self, reservation: &Reservation, now: Time) -> Option<Event> {
         let so_far = reservation.receipt?;
         let end = now.min(reservation.interval().end).max(so_far.interval.end);
         let since = Interval::new(so_far.interval.end, end);
-        let claims = reservation.placement.claims.iter().filter_map(|claim| {
-            Some(Claim { interval: claim.interval.overlap(since)?, ..claim.clone() })
-        });
-        let receipt = Receipt {
-            interval: Interval::new(so_far.interval.start, end),
-            energy: so_far.energy
-                + self.running_energy(&claims.collect::<Vec<_>>(), Standing::Booked),
-        };
+        let added =
+            self.running_energy(&within(&reservation.placement.claims, since), Standing::Booked);
+        let receipt =
+            Receipt::modelled(Interval::new(so_far.interval.start, end), so_far.energy + added);
         Some(Event::Accounted { id: reservation.id, receipt })
     }
 }

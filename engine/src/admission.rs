@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::reservation::{span, uncovered};
+use crate::reservation::uncovered;
 use crate::timeline::Timeline;
 use crate::{Actor, Claim, Interval, Refusal, ReservationId, Role, Seconds, State, Time, UserName};
 
@@ -15,32 +15,45 @@ pub(crate) struct Applicant<'a> {
 }
 
 impl State {
-    /// Giving capacity back always passes, even after a limit has been lowered.
+    /// Limits count the `booked` time, and capacity all of the claims. Giving capacity back always
+    /// passes, even after a limit has been lowered.
     pub(crate) fn admit(
         &self,
         now: Time,
         applicant: &Applicant,
         claims: &[Claim],
+        booked: Interval,
     ) -> Result<(), Refusal> {
         let current = applicant.replaces.and_then(|id| self.book.get(id));
         let gained = uncovered(claims, current.map_or(&[], |current| &current.placement.claims));
         if gained.is_empty() {
             return Ok(());
         }
-        self.check_horizon(now, span(claims).end)?;
+        self.check_horizon(now, booked.end)?;
         if !self.is_operator(applicant.actor) {
-            let (asked, limit) = (span(claims).length(), self.site().limits.max_duration);
+            let (asked, limit) = (booked.length(), self.site().limits.max_duration);
             if let Some(limit) = limit.filter(|&limit| asked > limit) {
                 return Err(Refusal::TooLong { asked, limit });
             }
         }
         if let Some(allowance) = self.node_allowance(applicant) {
             let count = claims.iter().map(|claim| claim.nodes.len()).sum();
-            allowance.check(count, span(&gained), applicant.replaces.is_none())?;
+            let from = current.map_or(booked.start, |current| current.interval().end);
+            allowance.check(count, Interval::new(from, booked.end), current.is_none())?;
+        }
+        for claim in &gained {
+            self.check_in_service(&claim.nodes)?;
+            let ready_at = self.woken_by(now, &claim.nodes, claim.interval.start);
+            if ready_at > claim.interval.start {
+                return Err(Refusal::WakeRate { ready_at });
+            }
         }
         match gained.iter().map(|claim| self.room_until(claim, now)).min() {
             Some(Time::NEVER) | None => Ok(()),
-            Some(latest_end) => Err(Refusal::Conflict { latest_end }),
+            Some(free_until) => {
+                let cleanup = current.map_or(Seconds::ZERO, |current| current.placement.cleanup());
+                Err(Refusal::Conflict { latest_end: free_until - cleanup })
+            }
         }
     }
 
@@ -65,11 +78,7 @@ impl State {
         let mut held = Timeline::default();
         let owned = self.book.of(applicant.owner, ReservationId(0));
         for other in owned.filter(|other| Some(other.id) != applicant.replaces) {
-            other
-                .placement
-                .claims
-                .iter()
-                .for_each(|claim| held.add(claim.interval, claim.nodes.len()));
+            held.add(other.interval(), other.nodes().len());
         }
         Some(NodeAllowance { limit, held })
     }

@@ -18,6 +18,8 @@ pub(crate) struct Book {
     by_owner: BTreeMap<UserName, Owned>,
     /// The next step of each reservation.
     steps: BTreeSet<(Time, Step, ReservationId)>,
+    /// Offered or scheduled, by when their nodes are first needed.
+    waiting: BTreeSet<(Time, ReservationId)>,
     active: BTreeSet<ReservationId>,
     active_slices: BTreeSet<(NodeId, ReservationId)>,
 }
@@ -59,6 +61,10 @@ impl Book {
         self.active.iter().map(|id| &*self.by_id[id])
     }
 
+    pub fn waiting(&self, until: Time) -> impl Iterator<Item = &Reservation> {
+        self.waiting.range(..=(until, ReservationId(u64::MAX))).map(|(_, id)| &*self.by_id[id])
+    }
+
     pub fn active_slices_on(&self, node: NodeId) -> impl Iterator<Item = &Reservation> {
         let on_node = (node, ReservationId(0))..=(node, ReservationId(u64::MAX));
         self.active_slices.range(on_node).map(|(_, id)| &*self.by_id[id])
@@ -91,6 +97,9 @@ impl Book {
             };
         }
         let id = reservation.id;
+        if reservation.status != Status::Active {
+            set(&mut self.waiting, (reservation.prepare_at(), id), present);
+        }
         let (time, step) = match (reservation.hold_until, reservation.status) {
             (Some(hold_until), _) => {
                 set(

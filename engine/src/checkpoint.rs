@@ -1,13 +1,13 @@
 //! The state as it is stored. Agendas and indexes are derived from it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Inventory, NodeRecord, RequestRecord, Reservation, Role, Site, State, Time, TokenDigest,
-    UserName,
+    Agent, Aside, Claim, Inventory, NodeId, NodeRecord, NodeSet, Profile, RequestRecord,
+    Reservation, ReservationId, Site, State, Time, TokenDigest, User, UserName,
 };
 
 /// Everything but the live reservations, which a store keeps one by one.
@@ -27,8 +27,21 @@ pub struct Core {
     pub(crate) clock: Time,
     pub(crate) clock_in_doubt: bool,
     pub(crate) last_id: u64,
-    pub(crate) users: BTreeMap<UserName, Role>,
+    pub(crate) users: BTreeMap<UserName, User>,
     pub(crate) tokens: BTreeMap<TokenDigest, UserName>,
+    pub(crate) agents: BTreeMap<String, Agent>,
+    pub(crate) agent_tokens: BTreeMap<TokenDigest, String>,
+    pub(crate) measured_profiles: BTreeMap<String, Profile>,
+    /// What closed reservations still hold for their clean-up, by when that is over.
+    pub(crate) cleaning: BTreeMap<(Time, ReservationId), Vec<Claim>>,
+    pub(crate) aside: BTreeMap<NodeId, Aside>,
+    /// Reservations with a node that was set aside, for which no other has been sought yet.
+    pub(crate) stranded: BTreeSet<ReservationId>,
+    pub(crate) may_sleep: NodeSet,
+    pub(crate) wake_tested: NodeSet,
+    pub(crate) power_paused: bool,
+    /// The wakes of the last minute, oldest first. Kept only under a wake rate.
+    pub(crate) recent_wakes: Vec<(Time, u32)>,
 }
 
 impl State {
@@ -44,7 +57,7 @@ impl State {
 
     pub fn restore(checkpoint: Checkpoint, live: impl IntoIterator<Item = Reservation>) -> Self {
         let Checkpoint { core, site, names, nodes, requests } = checkpoint;
-        let inventory = Arc::new(Inventory::new(site, names));
+        let inventory = Arc::new(Inventory::new(site, names, core.measured_profiles.clone()));
         let mut state = Self { core, inventory, nodes, ..Self::default() };
         requests.into_iter().for_each(|record| state.requests.remember(record));
         for reservation in live {

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Claim, Estimate, NodeSet, Receipt, Reservation, ReservationId, Role, Site, Status, Terms, Time,
-    TokenDigest, UserName,
+    Agent, Claim, Estimate, Interval, NodeSet, Profile, Receipt, Reservation, ReservationId, Role,
+    Site, Status, Terms, Time, TokenDigest, User, UserName,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,6 +36,44 @@ pub enum Command {
     RemoveUser {
         name: UserName,
     },
+    AddKey {
+        name: UserName,
+        key: String,
+    },
+    RemoveKey {
+        name: UserName,
+        key: String,
+    },
+    MapAccount {
+        name: UserName,
+        account: Option<String>,
+    },
+    /// Enrolling a name again replaces its token.
+    EnrolAgent {
+        name: String,
+        nodes: NodeSet,
+        resident: bool,
+        token: TokenDigest,
+    },
+    RemoveAgent {
+        name: String,
+    },
+    Nodes {
+        nodes: NodeSet,
+        change: NodeChange,
+    },
+    /// While paused nothing is switched off. Nodes still wake for bookings.
+    PausePower(bool),
+    /// Puts a measured profile in force, until the site changes its own of that name.
+    SetProfile {
+        name: String,
+        profile: Option<Profile>,
+    },
+    /// Replaces the receipt of a reservation that is over.
+    Meter {
+        id: ReservationId,
+        receipt: Receipt,
+    },
     /// The system clock jumped. No running booking ends and no node sleeps until it is confirmed.
     DoubtClock,
     /// Takes `now` as true, even if it is before the engine's clock.
@@ -52,7 +90,7 @@ pub enum OnOffer {
     ConfirmEvenIfLate,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Change {
     Confirm,
     Decline,
@@ -61,6 +99,26 @@ pub enum Change {
     Release,
     /// Extends or shortens.
     EndAt(Time),
+    AddTeammate(UserName),
+    RemoveTeammate(UserName),
+    /// Records the exit status of the booking's command, and releases it.
+    CommandEnded(i32),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum NodeChange {
+    /// The nodes take no new booking and do not sleep. Bookings that have not started get other
+    /// nodes. So do active ones, unless it is `by_operator`: the node never became ready for them.
+    SetAside {
+        reason: String,
+        by_operator: bool,
+    },
+    Restore,
+    /// A node with a real driver sleeps only after this was set. Waking or a start unsets it.
+    MaySleep(bool),
+    /// Planned asleep, but really on.
+    FoundOn,
+    WakeTested,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -79,7 +137,20 @@ pub enum Event {
     Changed {
         id: ReservationId,
         claims: Vec<Claim>,
+        booked: Interval,
         estimate: Estimate,
+    },
+    TeamChanged {
+        id: ReservationId,
+        team: Vec<UserName>,
+    },
+    Noticed {
+        id: ReservationId,
+        text: String,
+    },
+    CommandEnded {
+        id: ReservationId,
+        exit_status: i32,
     },
     Started(ReservationId),
     /// Brings a receipt up to date, before its booking or a neighbour on the same node ends.
@@ -91,14 +162,36 @@ pub enum Event {
         id: ReservationId,
         status: Status,
     },
+    /// The clean-up time after a closed reservation is over.
+    Cleaned(ReservationId),
+    /// For a reservation that has left memory, so only a store has anything to do.
+    Metered {
+        id: ReservationId,
+        receipt: Receipt,
+    },
     /// The nodes begin to shut down.
     Slept(NodeSet),
     /// The nodes begin to boot.
     Woke(NodeSet),
+    NodesChanged {
+        nodes: NodeSet,
+        change: NodeChange,
+    },
+    PowerPaused(bool),
     SiteApplied(Box<Site>),
-    UserAdded {
+    ProfileSet {
+        name: String,
+        profile: Option<Profile>,
+    },
+    /// `None` removes the agent.
+    AgentSet {
+        name: String,
+        agent: Option<Agent>,
+    },
+    /// Added or changed.
+    UserSet {
         name: UserName,
-        role: Role,
+        user: User,
     },
     TokenIssued {
         name: UserName,
@@ -121,6 +214,9 @@ impl Event {
             Self::Booked(reservation) => Some(reservation.id),
             Self::Confirmed(id)
             | Self::Changed { id, .. }
+            | Self::TeamChanged { id, .. }
+            | Self::Noticed { id, .. }
+            | Self::CommandEnded { id, .. }
             | Self::Started(id)
             | Self::Accounted { id, .. }
             | Self::Closed { id, .. } => Some(*id),

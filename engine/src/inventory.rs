@@ -1,9 +1,9 @@
 //! The site's nodes, numbered and sorted into classes.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use crate::sleep::SleepRule;
-use crate::{Amount, Labels, NodeGroup, NodeId, NodeSet, Profile, Refusal, Site};
+use crate::{Amount, Labels, NodeGroup, NodeId, NodeSet, Profile, Refusal, Seconds, Site};
 
 /// Nodes that the planner cannot tell apart, labels aside.
 #[derive(Clone, Debug)]
@@ -18,6 +18,8 @@ pub struct Class {
 #[derive(Clone, Debug, Default)]
 pub struct Inventory {
     site: Site,
+    /// Profiles that were measured, in force over the site's own of the same name.
+    measured: BTreeMap<String, Profile>,
     /// Every name that the site has ever had, by [`NodeId`].
     names: Vec<String>,
     ids: HashMap<String, NodeId>,
@@ -26,28 +28,39 @@ pub struct Inventory {
     classes: Vec<Class>,
     all: NodeSet,
     labelled: HashMap<(String, String), NodeSet>,
+    /// How long the wake rate takes to let every node begin its boot.
+    pub(crate) longest_wake_queue: Seconds,
 }
 
 impl Inventory {
     /// Numbers the nodes of `site`, keeping the numbers in `names`.
-    pub(crate) fn new(site: Site, mut names: Vec<String>) -> Self {
+    pub(crate) fn new(
+        site: Site,
+        mut names: Vec<String>,
+        measured: BTreeMap<String, Profile>,
+    ) -> Self {
         let mut ids: HashMap<_, _> = names.iter().cloned().zip((0..).map(NodeId)).collect();
         let mut places = vec![None; names.len()];
         let mut classes = Vec::new();
         let mut class_numbers = HashMap::new();
         let mut members: Vec<Vec<NodeId>> = Vec::new();
         let mut labelled: HashMap<_, Vec<NodeId>> = HashMap::new();
+        let longest_wake_queue = longest_wake_queue(&site);
+        let never_off: HashSet<_> = site.power.never_off.iter().collect();
         for (group_number, group) in site.groups.iter().enumerate() {
-            let profile = &site.profiles[&group.profile];
-            let sleep = group.power.as_ref().and_then(|_| SleepRule::new(site.policy, profile));
-            let class =
-                *class_numbers.entry((profile, group.capacity, sleep)).or_insert_with(|| {
-                    let (profile, capacity) = (profile.clone(), group.capacity);
-                    classes.push(Class { profile, capacity, nodes: NodeSet::default(), sleep });
-                    members.push(Vec::new());
-                    classes.len() - 1
-                });
+            let profile = measured.get(&group.profile).unwrap_or(&site.profiles[&group.profile]);
+            let rule = group.power.as_ref().and_then(|driver| {
+                SleepRule::new(site.policy, profile, driver, longest_wake_queue)
+            });
             for name in &group.names {
+                let sleep = rule.filter(|_| !never_off.contains(name));
+                let class =
+                    *class_numbers.entry((profile, group.capacity, sleep)).or_insert_with(|| {
+                        let (profile, capacity) = (profile.clone(), group.capacity);
+                        classes.push(Class { profile, capacity, nodes: NodeSet::default(), sleep });
+                        members.push(Vec::new());
+                        classes.len() - 1
+                    });
                 let node = *ids.entry(name.clone()).or_insert_with(|| {
                     names.push(name.clone());
                     places.push(None);
@@ -68,7 +81,8 @@ impl Inventory {
             .map(|((key, value), nodes)| ((key.clone(), value.clone()), NodeSet::from_iter(nodes)))
             .collect();
         let all = classes.iter().map(|class| &class.nodes).collect();
-        Self { site, names, ids, places, classes, all, labelled }
+
+        Self { site, measured, names, ids, places, classes, all, labelled, longest_wake_queue }
     }
 
     pub fn site(&self) -> &Site {
@@ -78,6 +92,11 @@ impl Inventory {
     /// The nodes that the site has now.
     pub fn nodes(&self) -> &NodeSet {
         &self.all
+    }
+
+    /// The profile in force: the measured one if there is one, else the site's.
+    pub fn profile(&self, name: &str) -> Option<&Profile> {
+        self.measured.get(name).or_else(|| self.site.profiles.get(name))
     }
 
     pub fn classes(&self) -> &[Class] {
@@ -149,6 +168,12 @@ impl Inventory {
     fn place(&self, node: NodeId) -> Option<(usize, usize)> {
         self.places.get(node.index()).copied().flatten()
     }
+}
+
+fn longest_wake_queue(site: &Site) -> Seconds {
+    let driven = site.groups.iter().filter(|group| group.power.is_some());
+    let count: u32 = driven.map(|group| group.names.len() as u32).sum();
+    Seconds::MINUTE * site.power.wake_rate.map_or(0, |rate| count.div_ceil(rate))
 }
 
 /// The known text that `typed` is probably a slip for.

@@ -7,11 +7,13 @@ mod accounting;
 mod admission;
 mod agenda;
 mod amount;
+mod apply;
 mod book;
 mod checkpoint;
 mod command;
 mod decide;
 mod explanation;
+mod health;
 mod inventory;
 mod life_cycle;
 mod node_set;
@@ -31,19 +33,20 @@ mod user;
 
 pub use amount::{Amount, Load};
 pub use checkpoint::{Checkpoint, Core};
-pub use command::{Change, Command, Decision, Event, OnOffer};
+pub use command::{Change, Command, Decision, Event, NodeChange, OnOffer};
 pub use explanation::{Alternative, AlternativeKind, Explanation, Fit, NodeChoice, StartReason};
+pub use health::Aside;
 pub use inventory::{Class, Inventory};
 pub use node_set::{NodeId, NodeSet};
-pub use power::{NodeRecord, PowerState, SleepPeriod};
+pub use power::{NodeRecord, PowerReason, PowerState, SleepPeriod};
 pub use profile::{Profile, Transition};
 pub use refusal::{Refusal, RefusalKind};
 pub use requests::RequestRecord;
 pub use reservation::{
-    Claim, Estimate, Placement, Receipt, Reservation, ReservationId, Share, Size, Status, Terms,
-    Timing,
+    Claim, Estimate, Notice, Placement, Receipt, Reservation, ReservationId, Share, Size, Status,
+    Terms, Timing,
 };
-pub use site::{Labels, Limits, NodeGroup, Policy, PowerDriver, Site};
+pub use site::{Labels, Limits, NodeGroup, Policy, PowerDriver, PowerRules, Site};
 pub use state::State;
 pub use units::{Interval, Millijoules, Milliwatts, Seconds, Time};
-pub use user::{Actor, Role, TokenDigest, UserName};
+pub use user::{Actor, Agent, Role, TokenDigest, User, UserName};

@@ -10,7 +10,11 @@ use crate::{
 impl State {
     /// When [`crate::Command::Tick`] next has something to decide: `now` or later.
     pub fn next_deadline(&self, now: Time) -> Option<Time> {
-        let step = self.next_step().map_or(Time::NEVER, |(time, ..)| time.max(now));
+        let cleaned = self.core.cleaning.keys().next().map(|(time, _)| *time);
+        let replaced = self.core.stranded.first().map(|_| now);
+        let steps =
+            self.next_step().map(|(time, ..)| time).into_iter().chain(cleaned).chain(replaced);
+        let step = steps.min().map_or(Time::NEVER, |time| time.max(now));
         Some(self.next_power(now, step)).filter(|&next| next < Time::NEVER)
     }
 
@@ -29,7 +33,11 @@ impl State {
     /// Reservations step first, one at a time, so that power follows a book that is up to date.
     pub(crate) fn due(&self, now: Time) -> Vec<Event> {
         let Some((_, step, id)) = self.next_step().filter(|(time, ..)| *time <= now) else {
-            return self.due_power(now);
+            return match (self.core.cleaning.keys().next(), self.core.stranded.first()) {
+                (Some(&(time, id)), _) if time <= now => vec![Event::Cleaned(id)],
+                (_, Some(&id)) => self.replace_nodes(id, now),
+                _ => self.due_power(now),
+            };
         };
         let reservation = self.book.get(id).expect("steps belong to live reservations");
         match step {
@@ -38,8 +46,7 @@ impl State {
             Step::Start if now < reservation.interval().end => vec![Event::Started(id)],
             Step::Start => {
                 let start = reservation.interval().start;
-                let receipt =
-                    Receipt { interval: Interval::new(start, start), energy: Millijoules::ZERO };
+                let receipt = Receipt::modelled(Interval::new(start, start), Millijoules::ZERO);
                 vec![
                     Event::Accounted { id, receipt },
                     Event::Closed { id, status: Status::Finished },
@@ -60,7 +67,9 @@ impl State {
         let neighbours = neighbours.filter(|other| other.id != reservation.id);
         let settled = [reservation].into_iter().chain(neighbours);
         let mut events = match reservation.status {
-            Status::Active => settled.filter_map(|each| self.account(each, now)).collect_vec(),
+            Status::Active => {
+                settled.filter_map(|each| self.settle_receipt(each, now)).collect_vec()
+            }
             _ => Vec::new(),
         };
         events.push(Event::Closed { id: reservation.id, status });

@@ -45,6 +45,18 @@ impl Profile {
         self.shutdown.length + self.boot.length
     }
 
+    /// What sleeping through an idle gap saves, or nothing if it is too short.
+    pub fn sleep_saving(&self, gap: Seconds) -> Millijoules {
+        match self.break_even() {
+            Some(shortest) if gap >= shortest => {
+                (self.idle - self.off) * gap
+                    - self.above_off(self.shutdown)
+                    - self.above_off(self.boot)
+            }
+            _ => Millijoules::ZERO,
+        }
+    }
+
     /// The paper's Ts, rounded up: the shortest idle gap that is worth sleeping through.
     /// `None` if the node draws no less off than idle.
     pub fn break_even(&self) -> Option<Seconds> {

@@ -28,6 +28,22 @@ pub enum Refusal {
         "no matching node has {0}; ask for less, or for whole nodes (`eridis nodes` lists them)"
     )]
     SliceTooLarge(Amount),
+    #[error("the site has no environment {name:?}; {}", match known.is_empty() {
+        true => "it offers none, so leave that out".into(),
+        false => format!("choose from {}", listed(known)),
+    })]
+    UnknownEnvironment { name: String, known: Vec<String> },
+    #[error("the site has no profile {0:?}; `eridis profile list` shows those that exist")]
+    UnknownProfile(String),
+    #[error("there is no agent {0:?}; `eridis agent list` shows those that exist")]
+    UnknownAgent(String),
+    #[error("there can be at most {limit} {what}; remove some first")]
+    TooMany { what: &'static str, limit: usize },
+    #[error(
+        "this needs {}, set aside because {reason}; use other nodes, or ask an operator",
+        listed(nodes)
+    )]
+    SetAside { nodes: Vec<String>, reason: String },
     #[error("a request id has 1 to 128 printable ASCII characters; choose another")]
     BadRequestId,
     #[error(
@@ -41,6 +57,10 @@ pub enum Refusal {
     NoRoom { counter_offer: Box<Placement> },
     #[error("another booking needs those nodes; the latest possible end is {latest_end}")]
     Conflict { latest_end: Time },
+    #[error(
+        "so many nodes cannot wake before {ready_at} (power.wake_rate); start then, or ask for fewer"
+    )]
+    WakeRate { ready_at: Time },
     #[error(
         "bookings must end within {horizon} (limits.horizon), which is by {latest}; ask for an \
              earlier time or a shorter booking"
@@ -127,8 +147,12 @@ impl Refusal {
             UnknownNode { .. } | UnknownLabel { .. } | TooLarge { .. } | SliceTooLarge(_) => {
                 RefusalKind::Invalid
             }
-            BadRequestId | BadUserName => RefusalKind::Invalid,
-            UnknownReservation(_) | UnknownUser(_) => RefusalKind::NotFound,
+            BadRequestId | BadUserName | UnknownEnvironment { .. } => RefusalKind::Invalid,
+            TooMany { .. } => RefusalKind::Limit,
+            SetAside { .. } | WakeRate { .. } => RefusalKind::Precondition,
+            UnknownReservation(_) | UnknownUser(_) | UnknownProfile(_) | UnknownAgent(_) => {
+                RefusalKind::NotFound
+            }
             RequestIdReused { .. } | UserExists(_) => RefusalKind::AlreadyExists,
             NotOwner { .. } | NotOperator => RefusalKind::Denied,
             BeyondHorizon { .. } | TooLong { .. } | TooManyNodes { .. } | TooManyHolds { .. } => {

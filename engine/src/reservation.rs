@@ -49,12 +49,25 @@ pub struct Terms {
     pub timing: Timing,
     /// Whether the start may change, within `timing`, after it is confirmed.
     pub movable: bool,
+    /// One of the site's environments, deployed before the start.
+    pub environment: Option<String>,
+    /// Run at the start, after which the booking ends. Empty if there is none.
+    pub command: Vec<String>,
 }
 
 impl Terms {
     /// Terms that accept any node, and a start that stays as offered.
     pub fn new(size: Size, duration: Seconds, timing: Timing) -> Self {
-        Self { size, among: None, labels: Labels::new(), duration, timing, movable: false }
+        Self {
+            size,
+            among: None,
+            labels: Labels::new(),
+            duration,
+            timing,
+            movable: false,
+            environment: None,
+            command: Vec::new(),
+        }
     }
 }
 
@@ -77,6 +90,14 @@ pub(crate) fn uncovered(claims: &[Claim], others: &[Claim]) -> Vec<Claim> {
     others.iter().fold(claims.to_vec(), |parts, other| {
         parts.into_iter().flat_map(|part| part.without(other)).collect()
     })
+}
+
+/// The parts of `claims` that lie within `interval`.
+pub(crate) fn within(claims: &[Claim], interval: Interval) -> Vec<Claim> {
+    let cut = |claim: &Claim| {
+        Some(Claim { interval: claim.interval.overlap(interval)?, ..claim.clone() })
+    };
+    claims.iter().filter_map(cut).collect()
 }
 
 impl Claim {
@@ -134,18 +155,31 @@ impl Estimate {
     }
 }
 
-/// The booking's part of what its nodes drew while it was active, modelled from their profiles.
+/// The booking's part of what its nodes drew while it was active.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Receipt {
     /// Empty if the booking never became active, because no manager ran between its start and end.
     pub interval: Interval,
     pub energy: Millijoules,
+    /// The part of `energy` that meters gave. The rest is modelled from profiles.
+    pub measured: Millijoules,
+    /// The millionths of the booking's node time that meters covered.
+    pub coverage_ppm: u32,
+}
+
+impl Receipt {
+    pub fn modelled(interval: Interval, energy: Millijoules) -> Self {
+        Self { interval, energy, measured: Millijoules::ZERO, coverage_ppm: 0 }
+    }
 }
 
 /// Where and when a request would run, and why.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Placement {
-    /// Never empty.
+    /// The time that the user has.
+    pub booked: Interval,
+    /// They also cover the deploy time before `booked` and the clean-up after it. That of a node
+    /// which replaced another may begin late.
     pub claims: Vec<Claim>,
     pub estimate: Estimate,
     pub explanation: Explanation,
@@ -153,7 +187,21 @@ pub struct Placement {
 
 impl Placement {
     pub fn interval(&self) -> Interval {
-        span(&self.claims)
+        self.booked
+    }
+
+    /// The claims, without deploy time and clean-up.
+    pub fn claims_in_use(&self) -> Vec<Claim> {
+        within(&self.claims, self.booked)
+    }
+
+    /// When the nodes are first needed.
+    pub fn prepare_at(&self) -> Time {
+        self.claims.iter().fold(self.booked.start, |first, claim| first.min(claim.interval.start))
+    }
+
+    pub(crate) fn cleanup(&self) -> Seconds {
+        self.claims.first().map_or(Seconds::ZERO, |claim| claim.interval.end - self.booked.end)
     }
 
     pub fn nodes(&self) -> NodeSet {
@@ -161,11 +209,11 @@ impl Placement {
     }
 }
 
-/// From the first start to the last end.
-pub(crate) fn span(claims: &[Claim]) -> Interval {
-    claims.iter().fold(Interval::new(Time::NEVER, Time::LONG_AGO), |span, claim| {
-        Interval::new(span.start.min(claim.interval.start), span.end.max(claim.interval.end))
-    })
+/// Something that the owner should know.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Notice {
+    pub at: Time,
+    pub text: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -181,6 +229,11 @@ pub struct Reservation {
     pub hold_until: Option<Time>,
     /// Runs from the start. It is final once the reservation is no longer live.
     pub receipt: Option<Receipt>,
+    /// Who else may log in.
+    pub team: Vec<UserName>,
+    pub notices: Vec<Notice>,
+    /// Of the command in the terms, once it has ended.
+    pub exit_status: Option<i32>,
 }
 
 impl Reservation {
@@ -190,5 +243,13 @@ impl Reservation {
 
     pub fn nodes(&self) -> NodeSet {
         self.placement.nodes()
+    }
+
+    pub fn prepare_at(&self) -> Time {
+        self.placement.prepare_at()
+    }
+
+    pub fn claims_in_use(&self) -> Vec<Claim> {
+        self.placement.claims_in_use()
     }
 }

@@ -18,7 +18,14 @@ pub struct Site {
     pub policy: Policy,
     /// How long an offer stands.
     pub hold: Seconds,
+    /// How long nodes stay out of use after each booking.
+    pub cleanup: Seconds,
+    /// What users may have deployed before their start, with the time that each takes.
+    pub environments: BTreeMap<String, Seconds>,
+    /// Whether a user's name is also their account on the nodes.
+    pub trust_directory: bool,
     pub limits: Limits,
+    pub power: PowerRules,
     pub profiles: BTreeMap<String, Profile>,
     pub groups: Vec<NodeGroup>,
 }
@@ -30,7 +37,11 @@ impl Default for Site {
             timezone: "UTC".into(),
             policy: Policy::Green,
             hold: Seconds::MINUTE * 2,
+            cleanup: Seconds::ZERO,
+            environments: BTreeMap::new(),
+            trust_directory: false,
             limits: Limits::default(),
+            power: PowerRules::default(),
             profiles: BTreeMap::new(),
             groups: Vec::new(),
         }
@@ -74,12 +85,52 @@ pub struct NodeGroup {
     pub profile: String,
     pub capacity: Amount,
     pub labels: Labels,
+    /// How users reach a node. `{node}` stands for its name.
+    pub address: Option<String>,
     /// Without a driver, the nodes are never switched and are planned as always on.
     pub power: Option<PowerDriver>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
-#[strum(serialize_all = "kebab-case")]
-pub enum PowerDriver {
-    Simulated,
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PowerRules {
+    pub never_off: Vec<String>,
+    /// Free nodes that are kept on, for requests that cannot wait for a boot.
+    pub warm_spares: u32,
+    /// The most nodes that begin to boot in any minute. At least 1.
+    pub wake_rate: Option<u32>,
+    /// The most shutdowns of one node in any 24 hours. At least 1.
+    pub max_cycles_per_day: Option<u32>,
+    /// Whether agents answer ping for the sleeping nodes on their subnet.
+    pub answer_ping: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PowerDriver {
+    pub name: String,
+    /// The driver's own. They say where a password is kept, and never hold one.
+    pub settings: BTreeMap<String, String>,
+    /// How long a node may take to become ready, or to go off.
+    pub timeout: Seconds,
+    /// Time to spare before a booking, in which a node that fails to wake is replaced.
+    pub wake_early: Seconds,
+    /// Whether power may be cut when a graceful shutdown has failed.
+    pub force_off: bool,
+}
+
+impl PowerDriver {
+    const SIMULATED: &str = "simulated";
+
+    pub fn simulated() -> Self {
+        Self {
+            name: Self::SIMULATED.into(),
+            settings: BTreeMap::new(),
+            timeout: Seconds::MINUTE,
+            wake_early: Seconds::ZERO,
+            force_off: false,
+        }
+    }
+
+    pub fn is_simulated(&self) -> bool {
+        self.name == Self::SIMULATED
+    }
 }

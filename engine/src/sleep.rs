@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use crate::agenda::Gap;
-use crate::{Class, Fit, Interval, Millijoules, Policy, Profile, Seconds, Time};
+use crate::{Class, Fit, Interval, Millijoules, Policy, PowerDriver, Profile, Seconds, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct SleepRule {
@@ -11,21 +11,34 @@ pub(crate) struct SleepRule {
     pub linger: Seconds,
     /// The least time from the start of a shutdown to the next booking.
     pub min_sleep: Seconds,
+    /// How long before it is needed a node should be ready.
+    pub early: Seconds,
     /// Whether the paper's predictor may keep a node on when it has no next booking.
     pub predicts: bool,
+    /// Whether a node sleeps only once it has been seen unused.
+    pub guarded: bool,
 }
 
 impl SleepRule {
-    pub fn new(policy: Policy, profile: &Profile) -> Option<Self> {
-        let (linger, min_sleep) = match policy {
+    pub fn new(
+        policy: Policy,
+        profile: &Profile,
+        driver: &PowerDriver,
+        wake_queue: Seconds,
+    ) -> Option<Self> {
+        let (linger, worthwhile) = match policy {
             Policy::Green | Policy::Paper => (Seconds::ZERO, profile.break_even()?),
             Policy::Timer { idle_timeout } => (idle_timeout, profile.cycle()),
             Policy::AlwaysOn => return None,
         };
+        // A node that outsleeps the longest queue is sure to be woken in time, whatever else wakes.
+        let safe = profile.cycle() + wake_queue;
         Some(Self {
             linger,
-            min_sleep: min_sleep.max(Seconds(1)),
+            min_sleep: (worthwhile + driver.wake_early).max(safe).max(Seconds(1)),
+            early: driver.wake_early,
             predicts: policy == Policy::Paper,
+            guarded: !driver.is_simulated(),
         })
     }
 
@@ -50,13 +63,11 @@ impl Class {
         gap.start.max(now) + if gap.asleep { self.profile.boot.length } else { Seconds::ZERO }
     }
 
-    /// When a node that is asleep in `gap` must begin to boot.
+    /// When a node that is asleep in `gap` begins to boot, unless the wake rate needs it sooner.
     pub(crate) fn wake_at(&self, gap: Gap, now: Time) -> Option<Time> {
         let off_at = gap.start.max(now);
-        match self.sleep {
-            Some(_) => (!gap.is_open()).then(|| (gap.end - self.profile.boot.length).max(off_at)),
-            None => Some(off_at),
-        }
+        let Some(rule) = self.sleep else { return Some(off_at) };
+        (!gap.is_open()).then(|| (gap.end - self.profile.boot.length - rule.early).max(off_at))
     }
 
     /// How the idling, boots and shutdowns of `gap` change when `booked` is cut out of it.
@@ -97,7 +108,10 @@ impl Class {
     /// What a node uses over the rest of `gap`, beyond being off.
     fn waste(&self, rule: SleepRule, gap: Gap, now: Time) -> Millijoules {
         let profile = &self.profile;
-        let boot = if gap.is_open() { Millijoules::ZERO } else { profile.above_off(profile.boot) };
+        let boot = match gap.is_open() {
+            true => Millijoules::ZERO,
+            false => profile.above_off(profile.boot) + (profile.idle - profile.off) * rule.early,
+        };
         if gap.asleep {
             return boot;
         }

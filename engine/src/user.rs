@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::NodeSet;
+
 pub type UserName = Arc<str>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -11,6 +13,25 @@ pub type UserName = Arc<str>;
 pub enum Role {
     User,
     Operator,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct User {
+    pub role: Role,
+    /// SSH public keys.
+    pub keys: Vec<String>,
+    /// The account on the nodes that an operator mapped them to.
+    pub account: Option<String>,
+}
+
+/// A sensor agent's credential.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Agent {
+    /// The nodes that it may speak for.
+    pub nodes: NodeSet,
+    /// Whether it runs on its node, rather than polling meters from elsewhere.
+    pub resident: bool,
+    pub token: TokenDigest,
 }
 
 /// The hash of a token. The engine never sees the token itself.

@@ -26,10 +26,8 @@ const FIRST_RETRY: Duration = Duration::from_millis(250);
 /// Makes the switch of the named node.
 pub type Drivers = Box<dyn Fn(&PowerDriver, &str) -> Arc<dyn PowerSwitch> + Send>;
 
-pub fn built_in_driver(driver: &PowerDriver, _node: &str) -> Arc<dyn PowerSwitch> {
-    match driver {
-        PowerDriver::Simulated => Arc::new(SimulatedSwitch::default()),
-    }
+pub fn built_in_driver(_driver: &PowerDriver, _node: &str) -> Arc<dyn PowerSwitch> {
+    Arc::new(SimulatedSwitch::default())
 }
 
 struct Node {

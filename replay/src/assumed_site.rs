@@ -36,6 +36,7 @@ pub(crate) fn assume(trace: &Trace) -> Result<(Site, String), Error> {
         profile.boot.length,
     );
     let group = NodeGroup {
+        address: None,
         names: (1..=nodes).map(|number| format!("n{number}")).collect(),
         profile: GENERIC_PROFILE.into(),
         capacity: Amount { cores, ..Amount::default() },

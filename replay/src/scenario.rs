@@ -84,7 +84,7 @@ impl Scenario {
             }
         };
         site.limits = Limits { horizon: Seconds::CENTURY, ..Limits::default() };
-        site.groups.iter_mut().for_each(|group| group.power = Some(PowerDriver::Simulated));
+        site.groups.iter_mut().for_each(|group| group.power = Some(PowerDriver::simulated()));
         let (trace_name, epoch) = (file_name(&trace.origin), trace.epoch);
         let workload = Workload::select(trace, &site, limit)?;
         if workload.requests.iter().any(|request| matches!(request.size, Size::Slice(_))) {

@@ -43,7 +43,7 @@ impl Agenda {
                     agenda.gaps[class].insert(Gap { start, end: interval.start, asleep }, nodes);
                 }
             }
-            for node in nodes.iter() {
+            for node in nodes.intersection(inventory.nodes()).iter() {
                 next_gap[node.index()] = (next_gap[node.index()].0.max(interval.end), false);
                 if let Share::Slice(amount) = share {
                     agenda.shared.entry(node).or_default().add(interval, amount);

@@ -7,13 +7,14 @@ mod sweep;
 use std::ops::RangeInclusive;
 
 use itertools::Itertools;
-use search::Search;
+use search::{Search, Selection};
 
 use crate::accounting::Standing;
 use crate::admission::NodeAllowance;
+use crate::reservation::within;
 use crate::{
     Alternative, AlternativeKind, Claim, Estimate, Explanation, Fit, Interval, Millijoules,
-    Placement, Policy, Refusal, Seconds, StartReason, State, Terms, Time, Timing,
+    NodeSet, Placement, Policy, Refusal, Seconds, Site, StartReason, State, Terms, Time, Timing,
 };
 
 /// A start this little in the past was typed as `now`.
@@ -27,10 +28,27 @@ const RUNNERS_UP: usize = 2;
 /// Starts with what each adds to the site's plan: cheapest first, then earliest.
 type Costs = Vec<(Millijoules, Time)>;
 
+/// How long nodes are needed before and after the time that the user has.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Margins {
+    pub deploy: Seconds,
+    pub cleanup: Seconds,
+}
+
+/// A search that speaks of the user's start, which comes `lead` after the claim's.
 struct Planner<'a> {
     search: Search<'a>,
+    lead: Seconds,
     /// The starts that the owner's limits allow, in order.
     allowed: Vec<RangeInclusive<Time>>,
+}
+
+struct Choice {
+    start: Time,
+    reason: StartReason,
+    selection: Selection,
+    /// The other starts that were compared.
+    costs: Costs,
 }
 
 impl State {
@@ -40,17 +58,19 @@ impl State {
         &self,
         now: Time,
         terms: &Terms,
+        margins: Margins,
         allowance: Option<NodeAllowance>,
         look_around: bool,
     ) -> Result<Placement, Refusal> {
-        let search = Search::new(self, now, terms)?;
-        let (first, last) = self.starts_within(now, terms)?.into_inner();
+        let Margins { deploy: lead, cleanup } = margins;
+        let search = Search::new(self, now, terms, lead + cleanup)?;
+        let (mut first, last) = self.starts_within(now, terms)?.into_inner();
         let duration = terms.duration;
         let allowed = match &allowance {
             Some(allowance) => allowance.starts(search.least_nodes(), duration, now),
             None => vec![now..=Time::NEVER],
         };
-        let planner = Planner { search, allowed };
+        let planner = Planner { search, lead, allowed };
         if let Some(allowance) = allowance
             && planner.allowed_within(first, last.max(first)).next().is_none()
         {
@@ -61,31 +81,20 @@ impl State {
             )?;
         }
 
-        let policy = self.site().policy;
-        let is_window = matches!(terms.timing, Timing::Window { .. });
-        let chooses = is_window && first < last && matches!(policy, Policy::Green | Policy::Paper);
-        let costs = if chooses { planner.costs(first, last) } else { Costs::new() };
-        let fixed = (first == last).then(|| planner.search.select(first)).flatten();
-        let (start, reason) = match costs.first() {
-            Some(&(_, start)) if policy == Policy::Green && terms.movable => {
-                match planner.held_back(&costs, last) {
-                    Some(later) => (later, StartReason::HeldBack),
-                    None => (start, StartReason::LeastEnergy),
-                }
+        first = first.max(now + lead);
+        let (Choice { start, reason, selection, costs }, nodes) = loop {
+            let choice = planner.choose(self.site().policy, terms, first, last);
+            let nodes: NodeSet = choice.selection.taken.iter().map(|taken| &taken.nodes).collect();
+            match self.woken_by(now, &nodes, choice.start - lead) + lead {
+                ready_at if ready_at > choice.start => first = ready_at,
+                _ => break (choice, nodes),
             }
-            Some(&(_, start)) => (start, StartReason::LeastEnergy),
-            None if fixed.is_some() => (first, StartReason::Fixed),
-            None => match planner.earliest(first) {
-                start if start <= last => (start, StartReason::Earliest),
-                start => (start, StartReason::CounterOffer),
-            },
         };
-        let selection =
-            fixed.or_else(|| planner.search.select(start)).expect("the start was found free");
 
         let mut others = runners_up(&costs, start);
         if look_around {
             let latest = (start + LOOK_AHEAD).min(now + self.site().limits.horizon - duration);
+            let is_window = matches!(terms.timing, Timing::Window { .. });
             let from = if is_window && reason != StartReason::CounterOffer { first } else { start };
             let best = planner.costs(from, latest).into_iter().next();
             let saves = best.filter(|(added, _)| *added < selection.added);
@@ -99,16 +108,28 @@ impl State {
             })
             .collect();
 
-        let nodes = selection.taken.iter().map(|choice| &choice.nodes).collect();
-        let interval = Interval::lasting(start, duration);
+        let booked = Interval::lasting(start, duration);
+        let interval = Interval::new(start - lead, booked.end + cleanup);
         let claims = vec![Claim { nodes, share: planner.search.share, interval }];
-        let running = self.running_energy(&claims, Standing::Proposed);
-        let (taken, passed_over) = (selection.taken, selection.passed_over);
+        let running = self.running_energy(&within(&claims, booked), Standing::Proposed);
+        let Selection { taken, passed_over, added, switching } = selection;
         Ok(Placement {
+            booked,
             claims,
-            estimate: Estimate { running, switching: selection.switching, added: selection.added },
+            estimate: Estimate { running, switching, added },
             explanation: Explanation { reason, taken, passed_over, alternatives },
         })
+    }
+
+    pub(crate) fn margins(&self, terms: &Terms) -> Result<Margins, Refusal> {
+        let Site { environments, cleanup, .. } = self.site();
+        let deploy = terms.environment.as_ref().map_or(Ok(Seconds::ZERO), |name| {
+            environments.get(name).copied().ok_or_else(|| Refusal::UnknownEnvironment {
+                name: name.clone(),
+                known: environments.keys().cloned().collect(),
+            })
+        })?;
+        Ok(Margins { deploy, cleanup: *cleanup })
     }
 
     /// The starts that meet the terms. There may be none left, if the deadline is near.
@@ -137,6 +158,33 @@ impl State {
 }
 
 impl Planner<'_> {
+    fn choose(&self, policy: Policy, terms: &Terms, first: Time, last: Time) -> Choice {
+        let is_window = matches!(terms.timing, Timing::Window { .. });
+        let chooses = is_window && first < last && matches!(policy, Policy::Green | Policy::Paper);
+        let costs = if chooses { self.costs(first, last) } else { Costs::new() };
+        let only_start = self.allowed_within(first, last).next().filter(|_| first == last);
+        let fixed = only_start.and_then(|_| self.select(first));
+        let (start, reason) = match costs.first() {
+            Some(&(_, best)) => {
+                let may_wait = policy == Policy::Green && terms.movable;
+                match may_wait.then(|| self.held_back(&costs, last)).flatten() {
+                    Some(later) => (later, StartReason::HeldBack),
+                    None => (best, StartReason::LeastEnergy),
+                }
+            }
+            None if fixed.is_some() => (first, StartReason::Fixed),
+            None => match self.earliest(first) {
+                start if start <= last => (start, StartReason::Earliest),
+                start => (start, StartReason::CounterOffer),
+            },
+        };
+        let selection = fixed.or_else(|| self.select(start)).expect("the start was found free");
+        Choice { start, reason, selection, costs }
+    }
+
+    fn select(&self, start: Time) -> Option<Selection> {
+        self.search.select(start - self.lead)
+    }
     fn allowed_within(&self, first: Time, last: Time) -> impl Iterator<Item = (Time, Time)> {
         let cut =
             move |range: &RangeInclusive<Time>| (first.max(*range.start()), last.min(*range.end()));
@@ -146,15 +194,18 @@ impl Planner<'_> {
     fn earliest(&self, from: Time) -> Time {
         self.allowed_within(from, Time::NEVER)
             .find_map(|(first, last)| {
-                Some(self.search.earliest(first)).filter(|&start| start <= last)
+                Some(self.search.earliest(first - self.lead) + self.lead)
+                    .filter(|&start| start <= last)
             })
             .expect("every agenda and every allowance ends free")
     }
 
     fn costs(&self, first: Time, last: Time) -> Costs {
         let allowed = self.allowed_within(first, last);
-        let mut costs: Costs =
-            allowed.flat_map(|(first, last)| self.search.costs(first, last)).collect();
+        let mut costs: Costs = allowed
+            .flat_map(|(first, last)| self.search.costs(first - self.lead, last - self.lead))
+            .map(|(added, start)| (added, start + self.lead))
+            .collect();
         costs.sort_unstable();
         costs
     }
@@ -162,7 +213,7 @@ impl Planner<'_> {
     /// The latest start within [`HOLD_BACK`] of the best one that costs the same, if that needs a boot.
     fn held_back(&self, costs: &Costs, last: Time) -> Option<Time> {
         let (least, best) = costs[0];
-        self.search.select(best)?.taken.iter().find(|choice| choice.fit == Fit::Booted)?;
+        self.select(best)?.taken.iter().find(|choice| choice.fit == Fit::Booted)?;
         let nearer;
         let costs = match best + HOLD_BACK {
             latest if latest < last => {

@@ -78,8 +78,14 @@ pub(super) struct Selection {
 }
 
 impl<'a> Search<'a> {
-    /// Refuses what the site could not serve even if it were empty.
-    pub fn new(state: &'a State, now: Time, terms: &Terms) -> Result<Self, Refusal> {
+    /// Refuses what the site could not serve even if it were empty. The nodes are needed for the
+    /// duration plus `margins`.
+    pub fn new(
+        state: &'a State,
+        now: Time,
+        terms: &Terms,
+        margins: Seconds,
+    ) -> Result<Self, Refusal> {
         let (need, share) = match terms.size {
             Size::Nodes(0) => return Err(Refusal::NothingAsked("node")),
             Size::NodesWithCores(0) => return Err(Refusal::NothingAsked("core")),
@@ -92,7 +98,10 @@ impl<'a> Search<'a> {
         let labelled = state.inventory.with_labels(&terms.labels)?;
         let matching =
             terms.among.as_ref().map(|among| among.intersection(&labelled)).unwrap_or(labelled);
+        let duration = terms.duration.min(Seconds::CENTURY) + margins;
+        let aside = state.nodes_aside();
         let mut pools = Vec::new();
+        let mut in_service = 0;
         let mut available = 0;
         for (number, class, nodes) in state.inventory.split(&matching) {
             let load = match share {
@@ -104,23 +113,23 @@ impl<'a> Search<'a> {
             };
             let weight = if by_cores { class.capacity.cores.min(need) } else { 1 };
             available += u64::from(nodes.len()) * u64::from(weight);
+            let nodes = nodes.without(&aside);
+            in_service += u64::from(nodes.len()) * u64::from(weight);
             pools.push(Pool {
                 class,
                 gaps: &state.agenda.gaps[number],
                 only: (nodes != class.nodes).then_some(nodes),
                 weight,
-                work: (class.profile.power(load) - class.profile.off) * terms.duration,
+                work: (class.profile.power(load) - class.profile.off) * duration,
             });
         }
+        if in_service < u64::from(need) && available >= u64::from(need) {
+            state.check_in_service(&matching)?;
+        }
         match share {
-            _ if available >= u64::from(need) => Ok(Self {
-                agenda: &state.agenda,
-                now,
-                duration: terms.duration,
-                share,
-                need,
-                pools,
-            }),
+            _ if available >= u64::from(need) => {
+                Ok(Self { agenda: &state.agenda, now, duration, share, need, pools })
+            }
             Share::Slice(amount) => Err(Refusal::SliceTooLarge(amount)),
             Share::Whole => Err(Refusal::TooLarge {
                 asked: need,

@@ -26,7 +26,8 @@ pub fn group(prefix: &str, count: u32, profile: &str) -> NodeGroup {
         profile: profile.into(),
         capacity: Amount { cores: 8, gpus: 0, memory: 64, disk: 0 },
         labels: Labels::new(),
-        power: Some(PowerDriver::Simulated),
+        address: None,
+        power: Some(PowerDriver::simulated()),
     }
 }
 
@@ -119,9 +120,8 @@ impl Lab {
     pub fn run_until(&mut self, time: i64) {
         while let Some(next) = self.state.next_deadline(self.now).filter(|&next| next <= Time(time))
         {
-            let logged = self.log.len();
             self.jump_to(next.0);
-            assert!(self.log.len() > logged, "the deadline {next} had nothing to do");
+            assert_ne!(self.state.next_deadline(next), Some(next), "a tick leaves nothing due");
         }
         self.now = Time(time);
     }
@@ -130,6 +130,7 @@ impl Lab {
     pub fn jump_to(&mut self, time: i64) {
         self.now = Time(time);
         self.state.tick(self.now, |event, closed| {
+            assert!(self.log.len() < 100_000, "ticks never end: {event:?}");
             self.log.push((Time(time), event));
             self.closed.extend(closed);
         });
@@ -143,6 +144,21 @@ impl Lab {
             _ => None,
         });
         switches.collect::<Vec<_>>().join(" ")
+    }
+
+    /// When nodes began to boot, and how many.
+    pub fn wakes(&self) -> Vec<(i64, u32)> {
+        let wakes = self.log.iter().filter_map(|(time, event)| match event {
+            Event::Woke(nodes) => Some((time.0, nodes.len())),
+            _ => None,
+        });
+        wakes.collect()
+    }
+
+    pub fn tell(&mut self, names: &str, change: NodeChange) {
+        let nodes = self.state.inventory().resolve(names.split(',')).unwrap();
+        self.run(&Actor::System, Command::Nodes { nodes, change }).unwrap();
+        self.run_until(self.now.0);
     }
 
     pub fn names(&self, nodes: &NodeSet) -> String {

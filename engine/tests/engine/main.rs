@@ -2,6 +2,8 @@
 
 mod booking;
 mod changes;
+mod guards;
+mod handover;
 mod lab;
 mod limits;
 mod node_sets;

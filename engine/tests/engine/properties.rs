@@ -33,6 +33,37 @@ fn random_site(rng: &mut Rng, policy: Policy) -> Site {
     site
 }
 
+fn add_guards(rng: &mut Rng, site: &mut Site) {
+    site.cleanup = Seconds(rng.i64(0..2) * rng.i64(0..8));
+    site.environments.insert("fresh".into(), Seconds(rng.i64(0..8)));
+    site.power = PowerRules {
+        never_off: Vec::from_iter(rng.bool().then(|| "x1".into())),
+        warm_spares: rng.u32(0..2) * rng.u32(1..3),
+        wake_rate: rng.bool().then(|| rng.u32(1..5)),
+        max_cycles_per_day: rng.bool().then(|| rng.u32(1..9)),
+        answer_ping: false,
+    };
+    for driver in site.groups.iter_mut().filter_map(|group| group.power.as_mut()) {
+        driver.wake_early = Seconds(rng.i64(0..2) * rng.i64(0..9));
+        if rng.bool() {
+            driver.name = "real".into();
+        }
+    }
+}
+
+/// Tells the engine something about a node, as the manager or an operator would.
+fn observe(rng: &mut Rng, lab: &mut Lab) {
+    let node = NodeId(rng.u32(..lab.state.inventory().nodes().len()));
+    let change = match rng.u8(..8) {
+        0 => NodeChange::SetAside { reason: "it failed".into(), by_operator: rng.bool() },
+        1 => NodeChange::FoundOn,
+        2..5 => NodeChange::Restore,
+        _ => NodeChange::MaySleep(true),
+    };
+    lab.run(&Actor::System, Command::Nodes { nodes: node.into(), change }).unwrap();
+    lab.run_until(lab.now.0);
+}
+
 fn random_terms(rng: &mut Rng, lab: &Lab) -> Terms {
     let all = lab.state.inventory().nodes();
     let among: NodeSet = all.iter().filter(|_| rng.bool()).collect();
@@ -52,7 +83,8 @@ fn random_terms(rng: &mut Rng, lab: &Lab) -> Terms {
         1 => Timing::Earliest { after: Some(start) },
         _ => Timing::Window { after: Some(start), by: start + duration + Seconds(rng.i64(0..70)) },
     };
-    Terms { among, movable: rng.bool(), ..Terms::new(size, duration, timing) }
+    let environment = lab.state.site().environments.keys().next().filter(|_| rng.bool()).cloned();
+    Terms { among, environment, movable: rng.bool(), ..Terms::new(size, duration, timing) }
 }
 
 /// Lets time pass or changes a reservation. A change may well be refused.
@@ -61,8 +93,14 @@ fn stir(rng: &mut Rng, lab: &mut Lab, with_outages: bool) {
     match (rng.u8(..8), rng.choice(&live)) {
         (0..3, Some(reservation)) => {
             let end = Change::EndAt(reservation.interval().end + Seconds(rng.i64(-15..15)));
-            let changes =
-                [Change::Confirm, Change::Decline, Change::Cancel, Change::Release, end, end];
+            let changes = [
+                Change::Confirm,
+                Change::Decline,
+                Change::Cancel,
+                Change::Release,
+                end.clone(),
+                end,
+            ];
             lab.change(reservation, rng.choice(changes).unwrap()).ok();
             lab.run_until(lab.now.0);
         }
@@ -132,9 +170,16 @@ fn no_agenda_is_over_capacity_and_no_node_in_use_sleeps() {
         let timer = Policy::Timer { idle_timeout: Seconds(rng.i64(0..20)) };
         let policy = rng.choice([Policy::Green, Policy::Paper, timer, Policy::AlwaysOn]).unwrap();
         let with_outages = rng.bool();
-        let mut lab = Lab::new(random_site(rng, policy));
+        let mut site = random_site(rng, policy);
+        if rng.bool() {
+            add_guards(rng, &mut site);
+        }
+        let mut lab = Lab::new(site);
         for step in 0..150 {
             let place = format!("seed {seed}, step {step}");
+            if rng.u8(..4) == 0 {
+                observe(rng, &mut lab);
+            }
             if rng.bool() {
                 let terms = random_terms(rng, &lab);
                 let on_offer = rng.choice([OnOffer::Hold, OnOffer::Confirm]).unwrap();
@@ -148,7 +193,7 @@ fn no_agenda_is_over_capacity_and_no_node_in_use_sleeps() {
                 );
                 let outcome = lab.run(&lab::user("a"), command);
                 assert!(
-                    !matches!(outcome, Err(Refusal::Conflict { .. })),
+                    !matches!(outcome, Err(Refusal::Conflict { .. } | Refusal::WakeRate { .. })),
                     "a plan must pass; {place}"
                 );
                 lab.run_until(lab.now.0);
@@ -157,7 +202,9 @@ fn no_agenda_is_over_capacity_and_no_node_in_use_sleeps() {
             // Reading a node checks its capacity at every second.
             assert_eq!(nodes(&lab).len() as u32, lab.state.inventory().nodes().len());
             for active in lab.state.active() {
-                for node in active.nodes().iter() {
+                let begun =
+                    active.placement.claims.iter().filter(|claim| claim.interval.start <= lab.now);
+                for node in begun.flat_map(|claim| claim.nodes.iter()) {
                     let power = lab.state.power(node, lab.now);
                     assert!(
                         power == PowerState::On || with_outages && power == PowerState::Booting,
@@ -165,6 +212,12 @@ fn no_agenda_is_over_capacity_and_no_node_in_use_sleeps() {
                     );
                 }
             }
+        }
+        let wakes = lab.wakes();
+        for (first, _) in &wakes {
+            let minute = wakes.iter().filter(|(time, _)| (*first..first + 60).contains(time));
+            let woken: u32 = minute.map(|(_, count)| count).sum();
+            assert!(woken <= lab.state.site().power.wake_rate.unwrap_or(u32::MAX), "seed {seed}");
         }
         let mut replayed = State::default();
         lab.log.iter().for_each(|(time, event)| drop(replayed.apply(*time, event)));

@@ -185,6 +185,7 @@ impl NodesTable {
         };
         let profile = optional(&self.profile, Setting::line_of_text)?;
         Ok(NodeGroup {
+            address: None,
             names,
             profile: profile.unwrap_or(GENERIC_PROFILE.into()),
             capacity,
@@ -209,7 +210,7 @@ impl NodesTable {
 impl DriverTable {
     fn check(&self) -> Result<PowerDriver, Fault> {
         self.driver.parsed(|name| match name.to_lowercase().as_str() {
-            "simulated" => Ok(PowerDriver::Simulated),
+            "simulated" => Ok(PowerDriver::simulated()),
             _ => Err(Invalid(format!(
                 "there is no power driver {}; use \"simulated\", or leave `power` out so that the \
                  nodes are never switched",

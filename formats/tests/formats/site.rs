@@ -12,7 +12,10 @@ fn the_example_site_loads() {
     let site = read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../config/lab.toml")).unwrap();
     let gpus = &site.groups[1];
     assert_eq!((gpus.names[3].as_str(), gpus.capacity.memory), ("gpu04", 512 << 30));
-    assert_eq!((gpus.labels["gpu"].as_str(), &gpus.power), ("a100", &Some(PowerDriver::Simulated)));
+    assert_eq!(
+        (gpus.labels["gpu"].as_str(), &gpus.power),
+        ("a100", &Some(PowerDriver::simulated()))
+    );
     assert_eq!(site.groups[2].power, None);
     assert_eq!(site.limits.max_duration, Some(Seconds::DAY * 7));
     assert_eq!(site.profiles["cpu"].power(Load(750_000)), Milliwatts(175_000));

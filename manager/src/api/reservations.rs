@@ -97,7 +97,9 @@ impl Api {
     ) -> Result<Option<v1::Reservation>, Status> {
         let (caller, id) = open(id);
         let id = terms::id(&id)?;
-        let changed = match self.execute(caller.actor.clone(), Command::Change { id, change }).await
+        let changed = match self
+            .execute(caller.actor.clone(), Command::Change { id, change: change.clone() })
+            .await
         {
             Err(Failure::Refused(Refusal::UnknownReservation(_))) => {
                 self.change_over(caller.actor, id, change).await

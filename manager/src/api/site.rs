@@ -82,7 +82,7 @@ fn node(inventory: &Inventory, id: NodeId, power: PowerState, in_use: bool) -> O
         profile: group.profile.clone(),
         capacity: Some(views::amount(group.capacity)),
         labels: group.labels.clone().into_iter().collect(),
-        power_driver: group.power.as_ref().map(ToString::to_string).unwrap_or_default(),
+        power_driver: group.power.as_ref().map(|driver| driver.name.clone()).unwrap_or_default(),
         power: views::power(power).into(),
         in_use,
     })

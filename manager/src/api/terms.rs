@@ -42,7 +42,7 @@ pub fn terms(request: ReserveRequest, inventory: &Inventory) -> Result<Terms, St
     };
     let labels = request.labels.into_iter().collect();
     let duration = length(request.duration)?;
-    Ok(Terms { size, among, labels, duration, timing, movable: request.movable })
+    Ok(Terms { among, labels, movable: request.movable, ..Terms::new(size, duration, timing) })
 }
 
 /// `None` for an empty field.

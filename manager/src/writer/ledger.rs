@@ -169,16 +169,27 @@ impl Ledger {
         use Event::*;
         let effects = &mut self.batch.effects;
         match event {
-            Accounted { .. } => {}
-            Booked(_) | Confirmed(_) | Changed { .. } | Started(_) | Closed { .. } => {
+            Accounted { .. } | Cleaned(_) | Metered { .. } | CommandEnded { .. } => {}
+            Booked(_)
+            | Confirmed(_)
+            | Changed { .. }
+            | Started(_)
+            | Closed { .. }
+            | TeamChanged { .. }
+            | Noticed { .. } => {
                 let live = || self.state.reservation(event.reservation()?).cloned();
                 effects.extend(closed.or_else(live).map(|changed| Effect::Changed(changed.into())));
             }
-            Slept(_) | Woke(_) | ClockDoubted | ClockConfirmed => effects.push(Effect::Power),
-            SiteApplied(_) | UserAdded { .. } | UserRemoved { .. } => {
+            Slept(_)
+            | Woke(_)
+            | NodesChanged { .. }
+            | PowerPaused(_)
+            | ClockDoubted
+            | ClockConfirmed => effects.push(Effect::Power),
+            SiteApplied(_) | ProfileSet { .. } | UserSet { .. } | UserRemoved { .. } => {
                 effects.extend([Effect::Roster(Roster::of(&self.state)), Effect::Power]);
             }
-            TokenIssued { .. } | TokensRevoked { .. } => {
+            AgentSet { .. } | TokenIssued { .. } | TokensRevoked { .. } => {
                 effects.push(Effect::Roster(Roster::of(&self.state)));
             }
         }

@@ -65,6 +65,7 @@ pub fn site(nodes: u32) -> Site {
         shutdown: transition(7, 700.0),
     };
     let group = NodeGroup {
+        address: None,
         names: (1..=nodes).map(|number| format!("n{number}")).collect(),
         profile: "plain".into(),
         capacity: Amount { cores: 8, ..Amount::default() },
@@ -76,7 +77,7 @@ pub fn site(nodes: u32) -> Site {
 
 pub fn switched_site(nodes: u32) -> Site {
     let mut site = site(nodes);
-    site.groups[0].power = Some(PowerDriver::Simulated);
+    site.groups[0].power = Some(PowerDriver::simulated());
     site
 }
 

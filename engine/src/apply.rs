@@ -1,0 +1,233 @@
+//! The one way to change the state.
+
+use std::sync::Arc;
+
+use crate::agenda::Agenda;
+use crate::reservation::{uncovered, within};
+use crate::{
+    Claim, Event, Interval, Inventory, Millijoules, NodeRecord, Notice, Policy, Receipt,
+    Reservation, ReservationId, Seconds, Site, State, Status, Time,
+};
+
+/// The oldest notices of a reservation give way beyond this.
+const MOST_NOTICES: usize = 20;
+
+impl State {
+    /// Applies an event that was decided at `at`, on this state. If it closes a reservation, that
+    /// leaves memory, and its final record is returned.
+    pub fn apply(&mut self, at: Time, event: &Event) -> Option<Reservation> {
+        if at > self.core.clock {
+            self.core.clock = at;
+            self.agenda.settle(at);
+            self.requests.forget_old(at);
+        }
+        match event {
+            Event::Booked(reservation) => {
+                self.core.last_id = reservation.id.0;
+                self.replace_claims(&[], &reservation.placement.claims);
+                self.requests.open(reservation);
+                self.book.insert(reservation.clone());
+            }
+            Event::Confirmed(id) => self.update(*id, |_, reservation| {
+                (reservation.status, reservation.hold_until) = (Status::Scheduled, None);
+            }),
+            Event::Changed { id, claims, booked, estimate } => {
+                self.update(*id, |state, reservation| {
+                    let placement = &mut reservation.placement;
+                    state.replace_claims(&placement.claims, claims);
+                    (placement.claims, placement.booked, placement.estimate) =
+                        (claims.clone(), *booked, *estimate);
+                })
+            }
+            Event::TeamChanged { id, team } => {
+                self.update(*id, |_, reservation| reservation.team = team.clone())
+            }
+            Event::Noticed { id, text } => self.update(*id, |state, reservation| {
+                state.core.stranded.remove(id);
+                if reservation.notices.len() == MOST_NOTICES {
+                    reservation.notices.remove(0);
+                }
+                reservation.notices.push(Notice { at, text: text.clone() });
+            }),
+            Event::CommandEnded { id, exit_status } => {
+                self.update(*id, |_, reservation| reservation.exit_status = Some(*exit_status));
+            }
+            Event::Started(id) => {
+                self.update(*id, |state, reservation| state.start(reservation, at))
+            }
+            Event::Accounted { id, receipt } => {
+                self.update(*id, |_, reservation| reservation.receipt = Some(*receipt));
+            }
+            Event::Closed { id, status } => return Some(self.close(*id, *status, at)),
+            Event::Cleaned(id) => {
+                let done =
+                    self.core.cleaning.extract_if(..=(at, *id), |(_, of), _| of == id).next();
+                self.vacate(&done.expect("only what is being cleaned is cleaned").1);
+            }
+            Event::Metered { .. } => {}
+            Event::Slept(nodes) => self.begin_shutdown(nodes, at),
+            Event::Woke(nodes) => self.begin_boot(nodes, at),
+            Event::NodesChanged { nodes, change } => self.apply_node_change(nodes, change, at),
+            Event::PowerPaused(paused) => self.core.power_paused = *paused,
+            Event::SiteApplied(site) => {
+                let old = &self.inventory.site().profiles;
+                self.core
+                    .measured_profiles
+                    .retain(|name, _| old.get(name) == site.profiles.get(name));
+                self.take_stock(Site::clone(site), at);
+            }
+            Event::ProfileSet { name, profile } => {
+                self.core.measured_profiles.remove(name);
+                self.core
+                    .measured_profiles
+                    .extend(profile.clone().map(|profile| (name.clone(), profile)));
+                self.take_stock(self.site().clone(), at);
+            }
+            Event::AgentSet { name, agent } => {
+                if let Some(old) = self.core.agents.remove(name) {
+                    self.core.agent_tokens.remove(&old.token);
+                }
+                if let Some(agent) = agent {
+                    self.core.agent_tokens.insert(agent.token, name.clone());
+                    self.core.agents.insert(name.clone(), agent.clone());
+                }
+            }
+            Event::UserSet { name, user } => {
+                drop(self.core.users.insert(name.clone(), user.clone()))
+            }
+            Event::TokenIssued { name, token } => {
+                drop(self.core.tokens.insert(*token, name.clone()))
+            }
+            Event::TokensRevoked { name } => self.core.tokens.retain(|_, owner| owner != name),
+            Event::UserRemoved { name } => drop(self.core.users.remove(name)),
+            Event::ClockDoubted => self.core.clock_in_doubt = true,
+            Event::ClockConfirmed => {
+                self.core.clock_in_doubt = false;
+                if at < self.core.clock {
+                    self.rewind(at);
+                }
+            }
+        }
+        None
+    }
+
+    pub(crate) fn rebuild_agenda(&mut self) {
+        let claims = self.book.all().flat_map(|reservation| &reservation.placement.claims);
+        let claims = claims.chain(self.core.cleaning.values().flatten());
+        self.agenda = Agenda::build(&self.inventory, &self.nodes, claims, self.core.clock);
+    }
+
+    fn take_stock(&mut self, site: Site, now: Time) {
+        let names = self.inventory.all_names().to_vec();
+        let next = Inventory::new(site, names, self.core.measured_profiles.clone());
+        self.nodes.resize(next.all_names().len(), NodeRecord::on_since(now));
+        // What was learned of a node does not carry over to one that has left, or is driven anew.
+        let driver = |inventory: &Inventory, node| {
+            inventory
+                .group(node)
+                .map(|group| group.power.clone().map(|driver| (driver.name, driver.settings)))
+        };
+        let is_same = |&node: &_| driver(&self.inventory, node) == driver(&next, node);
+        self.core.wake_tested = self.core.wake_tested.iter().filter(is_same).collect();
+        self.core.may_sleep = self.core.may_sleep.iter().filter(is_same).collect();
+        self.core.aside.retain(|node, _| next.nodes().contains(*node));
+        for node in self.inventory.nodes().without(next.nodes()).iter() {
+            self.nodes[node.index()] = NodeRecord::on_since(now);
+        }
+        self.inventory = Arc::new(next);
+        self.rebuild_agenda();
+    }
+
+    fn update(&mut self, id: ReservationId, change: impl FnOnce(&mut Self, &mut Reservation)) {
+        let mut reservation = self.book.remove(id);
+        change(self, &mut reservation);
+        self.book.insert(reservation);
+    }
+
+    fn replace_claims(&mut self, old: &[Claim], new: &[Claim]) {
+        for claim in uncovered(old, new) {
+            self.agenda.remove(&self.inventory, &self.nodes, &claim);
+        }
+        for claim in uncovered(new, old) {
+            self.agenda.add(&self.inventory, &claim);
+        }
+    }
+
+    fn start(&mut self, reservation: &mut Reservation, now: Time) {
+        reservation.status = Status::Active;
+        reservation.receipt = Some(Receipt::modelled(Interval::new(now, now), Millijoules::ZERO));
+        for claim in &reservation.placement.claims {
+            self.core.may_sleep = self.core.may_sleep.without(&claim.nodes);
+        }
+        if self.site().policy == Policy::Paper {
+            for node in reservation.nodes().iter() {
+                if self.book.active_slices_on(node).next().is_none() {
+                    let record = &mut self.nodes[node.index()];
+                    record.predictor.observe(now - record.idle_since);
+                }
+            }
+        }
+    }
+
+    fn close(&mut self, id: ReservationId, status: Status, now: Time) -> Reservation {
+        let mut reservation = self.book.remove(id);
+        let placement = &mut reservation.placement;
+        if reservation.status == Status::Active {
+            let (cleanup, end) = (placement.cleanup(), placement.booked.end.min(now));
+            let begun =
+                placement.claims.iter().filter(|claim| claim.interval.start <= now).cloned();
+            let used =
+                within(&begun.collect::<Vec<_>>(), Interval::new(Time::LONG_AGO, end + cleanup));
+            self.replace_claims(&placement.claims, &used);
+            match cleanup {
+                Seconds::ZERO => self.vacate(&used),
+                _ => drop(self.core.cleaning.insert((end + cleanup, id), used)),
+            }
+            placement.booked.end = end.max(placement.booked.start);
+            for claim in &mut placement.claims {
+                claim.interval.end = (end + cleanup).max(claim.interval.start);
+            }
+        } else {
+            self.replace_claims(&placement.claims, &[]);
+        }
+        (reservation.status, reservation.hold_until) = (status, None);
+        self.core.stranded.remove(&id);
+        self.requests.close(&reservation, now);
+        *reservation
+    }
+
+    /// Drops claims that have run to their end.
+    fn vacate(&mut self, claims: &[Claim]) {
+        for claim in claims {
+            for node in claim.nodes.iter() {
+                let record = &mut self.nodes[node.index()];
+                record.idle_since = record.idle_since.max(claim.interval.end);
+            }
+            self.agenda.remove(&self.inventory, &self.nodes, claim);
+        }
+    }
+
+    /// Moves the clock back. Whatever is running keeps its nodes, and is not started again.
+    fn rewind(&mut self, now: Time) {
+        let before = std::mem::replace(&mut self.core.clock, now);
+        self.core.cleaning.clear();
+        self.core.recent_wakes.clear();
+        for record in &mut self.nodes {
+            record.settled_at = record.settled_at.min(now);
+            record.idle_since = record.idle_since.min(now);
+            record.shutdowns.iter_mut().for_each(|shutdown| *shutdown = now.min(*shutdown));
+        }
+        for id in self.book.active().map(|reservation| reservation.id).collect::<Vec<_>>() {
+            self.update(id, |_, reservation| {
+                let placement = &mut reservation.placement;
+                placement.booked.start = placement.booked.start.min(now);
+                for claim in
+                    placement.claims.iter_mut().filter(|claim| claim.interval.start <= before)
+                {
+                    claim.interval.start = claim.interval.start.min(now);
+                }
+            });
+        }
+        self.rebuild_agenda();
+    }
+}

@@ -1,0 +1,141 @@
+//! Changes to a reservation that exists.
+
+use crate::admission::Applicant;
+use crate::{
+    Actor, Change, Claim, Event, Interval, Refusal, Reservation, State, Status, Time, UserName,
+};
+
+const LARGEST_TEAM: usize = 200;
+
+impl State {
+    /// Answers a change to a reservation that has left memory: it passes only as a repeat.
+    pub fn decide_over(
+        &self,
+        actor: &Actor,
+        over: &Reservation,
+        change: Change,
+    ) -> Result<(), Refusal> {
+        self.check_may_change(actor, over, &change)?;
+        match (change, over.status) {
+            (Change::Confirm | Change::Release, Status::Finished)
+            | (Change::Decline | Change::Cancel, Status::Declined | Status::Expired)
+            | (Change::Cancel, Status::Cancelled)
+            | (Change::CommandEnded(_), _) => Ok(()),
+            (Change::Confirm, Status::Expired) => Err(Refusal::HoldExpired(over.id)),
+            _ => Err(wrong_state(over, "it can no longer change, so make a new one")),
+        }
+    }
+
+    pub(super) fn change(
+        &self,
+        now: Time,
+        actor: &Actor,
+        reservation: &Reservation,
+        change: Change,
+    ) -> Result<Vec<Event>, Refusal> {
+        self.check_may_change(actor, reservation, &change)?;
+        let id = reservation.id;
+        match (change, reservation.status) {
+            (Change::Confirm, _) => match reservation.hold_until {
+                Some(until) if until <= now => Err(Refusal::HoldExpired(id)),
+                Some(_) => Ok(vec![Event::Confirmed(id)]),
+                None => Ok(Vec::new()),
+            },
+            (Change::Decline, Status::Offered) => {
+                Ok(self.closing(reservation, Status::Declined, now))
+            }
+            (Change::Decline, _) => Err(wrong_state(reservation, "cancel it instead")),
+            (Change::Cancel, _) => Ok(self.closing(reservation, Status::Cancelled, now)),
+            (Change::Release, Status::Active) => {
+                Ok(self.closing(reservation, Status::Finished, now))
+            }
+            (Change::CommandEnded(exit_status), Status::Active) => {
+                let closing = self.closing(reservation, Status::Finished, now);
+                Ok([Event::CommandEnded { id, exit_status }].into_iter().chain(closing).collect())
+            }
+            (Change::Release | Change::CommandEnded(_), _) => {
+                Err(wrong_state(reservation, "it has not started, so cancel it instead"))
+            }
+            (Change::EndAt(_), Status::Offered) => {
+                Err(wrong_state(reservation, "confirm it first"))
+            }
+            (Change::EndAt(end), _) => self.move_end(now, actor, reservation, end),
+            (Change::AddTeammate(name), _) => self.add_teammate(reservation, name),
+            (Change::RemoveTeammate(name), _) => {
+                self.known_user(&name)?;
+                Ok(Vec::from_iter(without_teammate(reservation, &name)))
+            }
+        }
+    }
+
+    fn move_end(
+        &self,
+        now: Time,
+        actor: &Actor,
+        reservation: &Reservation,
+        end: Time,
+    ) -> Result<Vec<Event>, Refusal> {
+        let (id, placement) = (reservation.id, &reservation.placement);
+        let booked = Interval::new(placement.booked.start, end);
+        if booked == placement.booked {
+            return Ok(Vec::new());
+        } else if end < now {
+            return Err(Refusal::InThePast { what: "end", time: end, now });
+        }
+        let start = placement
+            .claims
+            .iter()
+            .fold(booked.start, |last, claim| last.max(claim.interval.start));
+        if end <= start {
+            return Err(Refusal::EndsBeforeStart { start, end });
+        }
+        let ending = |claim: &Claim| Claim {
+            interval: Interval::new(claim.interval.start, end + placement.cleanup()),
+            ..claim.clone()
+        };
+        let claims: Vec<_> = placement.claims.iter().map(ending).collect();
+        let applicant = Applicant { actor, owner: &reservation.owner, replaces: Some(id) };
+        self.admit(now, &applicant, &claims, booked)?;
+        let estimate = self.estimate_anew(reservation, &claims, booked);
+        Ok(vec![Event::Changed { id, claims, booked, estimate }])
+    }
+
+    fn add_teammate(
+        &self,
+        reservation: &Reservation,
+        name: UserName,
+    ) -> Result<Vec<Event>, Refusal> {
+        self.known_user(&name)?;
+        if name == reservation.owner || reservation.team.contains(&name) {
+            return Ok(Vec::new());
+        } else if reservation.team.len() >= LARGEST_TEAM {
+            return Err(Refusal::TooMany { what: "teammates on a booking", limit: LARGEST_TEAM });
+        }
+        let team = reservation.team.iter().cloned().chain([name]).collect();
+        Ok(vec![Event::TeamChanged { id: reservation.id, team }])
+    }
+
+    fn check_may_change(
+        &self,
+        actor: &Actor,
+        reservation: &Reservation,
+        change: &Change,
+    ) -> Result<(), Refusal> {
+        match change {
+            _ if self.is_operator(actor) => Ok(()),
+            Change::CommandEnded(_) => Err(Refusal::NotOperator),
+            Change::RemoveTeammate(name) if *name == actor.name() => Ok(()),
+            _ if actor.name() == reservation.owner => Ok(()),
+            _ => Err(Refusal::NotOwner { id: reservation.id, owner: reservation.owner.clone() }),
+        }
+    }
+}
+
+pub(super) fn without_teammate(reservation: &Reservation, name: &UserName) -> Option<Event> {
+    let team: Vec<_> = reservation.team.iter().filter(|other| *other != name).cloned().collect();
+    (team != reservation.team).then_some(Event::TeamChanged { id: reservation.id, team })
+}
+
+fn wrong_state(reservation: &Reservation, remedy: &'static str) -> Refusal {
+    Refusal::WrongState { id: reservation.id, status: reservation.status, remedy }
+}

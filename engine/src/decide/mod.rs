@@ -1,0 +1,110 @@
+//! From a command to its events, or to a refusal.
+
+mod changes;
+mod site;
+mod users;
+
+use crate::admission::Applicant;
+use crate::{
+    Actor, Agent, Command, Decision, Event, OnOffer, Refusal, Reservation, ReservationId,
+    StartReason, State, Status, Terms, Time,
+};
+
+impl State {
+    /// Changes nothing. `now` is never before [`State::clock`], except to confirm the clock, and the
+    /// ticks before `now` have been applied.
+    pub fn decide(&self, now: Time, actor: &Actor, command: Command) -> Result<Decision, Refusal> {
+        if let Actor::User(name) = actor {
+            self.known_user(name)?;
+        }
+        let events = match command {
+            Command::Tick => self.due(now),
+            Command::Reserve { terms, on_offer, request_id } => {
+                return self.reserve(now, actor, terms, on_offer, request_id);
+            }
+            Command::Change { id, change } => {
+                let reservation = self.book.get(id).ok_or(Refusal::UnknownReservation(id))?;
+                let events = self.change(now, actor, reservation, change)?;
+                return Ok(Decision { events, reservation: Some(id) });
+            }
+            Command::ReplaceToken { name, token } => self.replace_token(actor, name, token)?,
+            Command::AddKey { name, key } => self.set_key(actor, name, key, true)?,
+            Command::RemoveKey { name, key } => self.set_key(actor, name, key, false)?,
+            _ if !self.is_operator(actor) => return Err(Refusal::NotOperator),
+            Command::ApplySite(site) => self.apply_site(site)?,
+            Command::SetProfile { name, profile } => self.set_profile(name, profile)?,
+            Command::AddUser { name, role, token } => self.add_user(name, role, token)?,
+            Command::RemoveUser { name } => self.remove_user(name)?,
+            Command::MapAccount { name, account } => {
+                self.edit_user(name, |user| user.account = account)?
+            }
+            Command::EnrolAgent { name, nodes, resident, token } => {
+                vec![Event::AgentSet { name, agent: Some(Agent { nodes, resident, token }) }]
+            }
+            Command::RemoveAgent { name } if self.core.agents.contains_key(&name) => {
+                vec![Event::AgentSet { name, agent: None }]
+            }
+            Command::RemoveAgent { name } => return Err(Refusal::UnknownAgent(name)),
+            Command::Nodes { nodes, change } => Vec::from_iter(self.change_nodes(&nodes, change)),
+            Command::PausePower(paused) => Vec::from_iter(
+                (paused != self.power_paused()).then_some(Event::PowerPaused(paused)),
+            ),
+            Command::Meter { id, receipt } => {
+                let is_over = id.0 <= self.core.last_id && self.book.get(id).is_none();
+                Vec::from_iter(is_over.then_some(Event::Metered { id, receipt }))
+            }
+            Command::DoubtClock => {
+                Vec::from_iter((!self.clock_in_doubt()).then_some(Event::ClockDoubted))
+            }
+            Command::ConfirmClock => {
+                Vec::from_iter(self.clock_in_doubt().then_some(Event::ClockConfirmed))
+            }
+        };
+        Ok(Decision { events, reservation: None })
+    }
+
+    fn reserve(
+        &self,
+        now: Time,
+        actor: &Actor,
+        terms: Terms,
+        on_offer: OnOffer,
+        request_id: Option<String>,
+    ) -> Result<Decision, Refusal> {
+        let owner = actor.name();
+        if let Some(request_id) = &request_id
+            && let Some(id) = self.repeated(now, &owner, request_id, &terms)?
+        {
+            return Ok(Decision { events: Vec::new(), reservation: Some(id) });
+        }
+        let holds = on_offer == OnOffer::Hold;
+        let limit = self.site().limits.max_holds;
+        if holds && !self.is_operator(actor) && self.book.offers_of(&owner) >= limit as usize {
+            return Err(Refusal::TooManyHolds { limit });
+        }
+        let applicant = Applicant { actor, owner: &owner, replaces: None };
+        let placement =
+            self.plan(now, &terms, self.margins(&terms)?, self.node_allowance(&applicant), holds)?;
+        self.admit(now, &applicant, &placement.claims, placement.booked)?;
+        if on_offer == OnOffer::Confirm && placement.explanation.reason == StartReason::CounterOffer
+        {
+            return Err(Refusal::NoRoom { counter_offer: Box::new(placement) });
+        }
+        let id = ReservationId(self.core.last_id + 1);
+        let reservation = Reservation {
+            id,
+            owner,
+            status: if holds { Status::Offered } else { Status::Scheduled },
+            terms,
+            requested_at: now,
+            request_id,
+            hold_until: holds.then(|| (now + self.site().hold).min(placement.interval().end)),
+            placement,
+            receipt: None,
+            team: Vec::new(),
+            notices: Vec::new(),
+            exit_status: None,
+        };
+        Ok(Decision { events: vec![Event::Booked(Box::new(reservation))], reservation: Some(id) })
+    }
+}

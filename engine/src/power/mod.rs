@@ -1,0 +1,252 @@
+//! Which nodes sleep and wake, and when.
+
+mod stopping;
+mod waking;
+
+use serde::{Deserialize, Serialize};
+
+use crate::agenda::{Gap, Order, Query};
+use crate::predictor::Predictor;
+use crate::{
+    Class, Event, Interval, NodeId, NodeSet, Reservation, ReservationId, Seconds, State, Time,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display)]
+#[strum(serialize_all = "snake_case")]
+pub enum PowerState {
+    On,
+    Stopping,
+    Off,
+    Booting,
+}
+
+/// Why a node should be on or off.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+pub enum PowerReason {
+    #[strum(to_string = "reservation {id} needs it from {at}")]
+    Booked { id: ReservationId, at: Time },
+    #[strum(to_string = "it is free until reservation {id} at {at}")]
+    IdleUntil { id: ReservationId, at: Time },
+    #[strum(to_string = "it is free, with nothing booked")]
+    Idle,
+    #[strum(to_string = "the site never switches it off")]
+    NeverOff,
+    #[strum(to_string = "it is set aside")]
+    SetAside,
+    #[strum(to_string = "switching off is paused")]
+    Paused,
+    #[strum(to_string = "the clock is in doubt")]
+    ClockInDoubt,
+    #[strum(to_string = "it has reached power.max_cycles_per_day")]
+    CycleCap,
+    #[strum(to_string = "the site keeps warm spares")]
+    WarmSpare,
+    #[strum(to_string = "its agent has not reported it unused")]
+    NotSeenUnused,
+    #[strum(to_string = "the policy expects it to be needed soon")]
+    Lingering,
+}
+
+/// A planned stretch in which nodes are not on. One with no next booking ends with the query.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SleepPeriod {
+    pub nodes: NodeSet,
+    pub interval: Interval,
+    pub state: PowerState,
+}
+
+/// What is known of a node that does not follow from the claims.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NodeRecord {
+    pub(crate) asleep: bool,
+    /// The end of its last boot or shutdown.
+    pub(crate) settled_at: Time,
+    /// The end of the last booking that ran on it.
+    pub(crate) idle_since: Time,
+    pub(crate) predictor: Predictor,
+    /// Those of the last day, oldest first. Kept only under a cap on cycles.
+    pub(crate) shutdowns: Vec<Time>,
+}
+
+impl NodeRecord {
+    pub(crate) fn on_since(now: Time) -> Self {
+        Self {
+            asleep: false,
+            settled_at: now,
+            idle_since: now,
+            predictor: Predictor::default(),
+            shutdowns: Vec::new(),
+        }
+    }
+
+    /// The start of the node's first gap.
+    pub(crate) fn free_from(&self) -> Time {
+        self.settled_at.max(self.idle_since)
+    }
+}
+
+impl State {
+    /// What should be true of the node now.
+    pub fn power(&self, node: NodeId, now: Time) -> PowerState {
+        let record = &self.nodes[node.index()];
+        match (record.asleep, record.settled_at <= now) {
+            (false, true) => PowerState::On,
+            (false, false) => PowerState::Booting,
+            (true, true) => PowerState::Off,
+            (true, false) => PowerState::Stopping,
+        }
+    }
+
+    /// The planned sleep of `nodes` from `now` on, cut to `within`.
+    pub fn sleep_periods(&self, now: Time, nodes: &NodeSet, within: Interval) -> Vec<SleepPeriod> {
+        let within = Interval::new(within.start.max(now), within.end);
+        let mut periods = Vec::new();
+        let mut add = |nodes: &NodeSet, start, end, state| {
+            if let Some(interval) = Interval::new(start, end).overlap(within) {
+                periods.push(SleepPeriod { nodes: nodes.clone(), interval, state });
+            }
+        };
+        let changing =
+            |node: NodeId| (self.nodes[node.index()].settled_at.max(now), self.power(node, now));
+        for ((settled_at, state), nodes) in nodes.group_by(changing) {
+            add(&nodes, now, settled_at, state);
+        }
+        for (number, class, nodes) in self.inventory.split(nodes) {
+            for (gap, members) in self.agenda.gaps[number].overlapping(within) {
+                let members = members.intersection(&nodes);
+                let sleeps = match class.sleep {
+                    _ if members.is_empty() => continue,
+                    _ if gap.asleep => vec![(gap.start, gap.start, members)],
+                    Some(rule) => (self.stops(rule, gap, &members, now).into_iter())
+                        .map(|(stop, nodes)| (stop, stop + class.profile.shutdown.length, nodes))
+                        .collect(),
+                    None => continue,
+                };
+                for (stop, off, nodes) in sleeps {
+                    let wake = class.wake_at(Gap { start: off, ..gap }, now).unwrap_or(Time::NEVER);
+                    add(&nodes, stop, off, PowerState::Stopping);
+                    add(&nodes, off, wake, PowerState::Off);
+                    add(&nodes, wake, wake + class.profile.boot.length, PowerState::Booting);
+                }
+            }
+        }
+        periods
+    }
+
+    pub fn power_paused(&self) -> bool {
+        self.core.power_paused
+    }
+
+    /// When the node is next needed, which is in the past if it is in use.
+    fn next_claim(&self, node: NodeId, now: Time) -> Option<(Time, &Reservation)> {
+        let needs = |reservation: &Reservation| {
+            let claims = reservation.placement.claims.iter();
+            let claim = claims
+                .filter(|claim| claim.nodes.contains(node))
+                .min_by_key(|claim| claim.interval.start);
+            claim.map(|claim| claim.interval.start)
+        };
+        // A node with no next booking would otherwise cost a walk through the whole book.
+        let (number, ..) = self.inventory.split(&node.into()).next()?;
+        let last_gap =
+            Interval::new(now.max(self.nodes[node.index()].free_from()), Time::NEVER - Seconds(1));
+        if self.agenda.gaps[number].locate(&node.into(), last_gap).is_some() {
+            return None;
+        }
+        self.upcoming(Time::NEVER).find_map(|reservation| Some((needs(reservation)?, reservation)))
+    }
+
+    /// When a node that sleeps now would be woken for its next booking, the wake rate aside.
+    pub fn wake_time(&self, node: NodeId, now: Time) -> Option<Time> {
+        let (end, _) = self.next_claim(node, now)?;
+        self.inventory.class(node)?.wake_at(Gap { start: now, end, asleep: true }, now)
+    }
+
+    pub fn power_reason(&self, node: NodeId, now: Time) -> PowerReason {
+        let asleep = self.nodes[node.index()].asleep;
+        let next = self.next_claim(node, now).map(|(at, reservation)| (reservation.id, at));
+        let class = self.inventory.class(node);
+        let near = now + class.map_or(Seconds::ZERO, |class| class.reach());
+        match (next, class.and_then(|class| class.sleep)) {
+            (Some((id, at)), _) if asleep => PowerReason::IdleUntil { id, at },
+            _ if asleep => PowerReason::Idle,
+            (Some((id, at)), _) if at <= near => PowerReason::Booked { id, at },
+            (_, None) => PowerReason::NeverOff,
+            _ if self.aside(node).is_some() => PowerReason::SetAside,
+            _ if self.power_paused() => PowerReason::Paused,
+            _ if self.clock_in_doubt() => PowerReason::ClockInDoubt,
+            _ if self.rested_at(node) > now => PowerReason::CycleCap,
+            _ if self.site().power.warm_spares > 0 => PowerReason::WarmSpare,
+            (_, Some(rule)) if rule.guarded && !self.may_sleep(node) => PowerReason::NotSeenUnused,
+            _ => PowerReason::Lingering,
+        }
+    }
+
+    pub(crate) fn due_power(&self, now: Time) -> Vec<Event> {
+        let due = |nodes: NodeSet| (!nodes.is_empty()).then_some(nodes);
+        let woke = due(self.waking(now).now).map(Event::Woke);
+        woke.into_iter().chain(due(self.stopping(now, now).now).map(Event::Slept)).collect()
+    }
+
+    /// The next time that a node may wake or sleep, or `otherwise` if that is earlier.
+    pub(crate) fn next_power(&self, now: Time, otherwise: Time) -> Time {
+        let time = |due: Due| if due.now.is_empty() { due.next } else { now };
+        let next = otherwise.min(time(self.waking(now)));
+        next.min(time(self.stopping(now, next)))
+    }
+
+    pub(crate) fn begin_shutdown(&mut self, nodes: &NodeSet, now: Time) {
+        let counted = self.site().power.max_cycles_per_day.is_some();
+        for (number, class, nodes) in self.inventory.split(nodes) {
+            let off_at = now + class.profile.shutdown.length;
+            for node in nodes.iter() {
+                let record = &mut self.nodes[node.index()];
+                (record.asleep, record.settled_at) = (true, off_at);
+                if counted {
+                    record.shutdowns.retain(|&earlier| earlier + Seconds::DAY > now);
+                    record.shutdowns.push(now);
+                }
+            }
+            self.agenda.gaps[number].put_to_sleep(&nodes, now, off_at);
+        }
+    }
+
+    pub(crate) fn begin_boot(&mut self, nodes: &NodeSet, now: Time) {
+        if self.site().power.wake_rate.is_some() {
+            self.core.recent_wakes.retain(|&(earlier, _)| earlier + Seconds::MINUTE > now);
+            self.core.recent_wakes.push((now, nodes.len()));
+        }
+        self.turn_on(nodes, |class| now + class.profile.boot.length);
+    }
+
+    pub(crate) fn turn_on(&mut self, nodes: &NodeSet, ready_at: impl Fn(&Class) -> Time) {
+        self.core.may_sleep = self.core.may_sleep.without(nodes);
+        for (number, class, nodes) in self.inventory.split(nodes) {
+            let ready_at = ready_at(class);
+            for node in nodes.iter() {
+                let record = &mut self.nodes[node.index()];
+                (record.asleep, record.settled_at) = (false, ready_at);
+            }
+            self.agenda.gaps[number].wake(&nodes, ready_at);
+        }
+    }
+
+    /// How many nodes in service are free and on within `lookahead` of their class.
+    fn spares(&self, now: Time, lookahead: impl Fn(&Class) -> Seconds) -> u32 {
+        let aside = self.nodes_aside();
+        let classes = self.inventory.classes().iter().zip(&self.agenda.gaps);
+        let free = classes.flat_map(|(class, gaps)| {
+            let min_end = now + class.reach().max(Seconds(1));
+            let query =
+                Query { min_end, ..Query::starting(Time::LONG_AGO..=now + lookahead(class)) };
+            gaps.find(false, query, Order::Rising)
+        });
+        free.map(|(_, nodes)| nodes.without(&aside).len()).sum()
+    }
+}
+
+/// The nodes to switch now, and when to look again if there are none.
+struct Due {
+    now: NodeSet,
+    next: Time,
+}

@@ -1,0 +1,74 @@
+//! Which nodes shut down: the policy proposes, and the site's guards hold back.
+
+use smallvec::SmallVec;
+
+use super::Due;
+use crate::agenda::{Gap, Order, Query};
+use crate::sleep::SleepRule;
+use crate::{NodeId, NodeSet, Seconds, State, Time};
+
+impl State {
+    /// Looks no further ahead than `latest`.
+    pub(super) fn stopping(&self, now: Time, latest: Time) -> Due {
+        let (mut due, mut next) = (Vec::new(), Time::NEVER);
+        for (class, gaps) in self.inventory.classes().iter().zip(&self.agenda.gaps) {
+            let Some(rule) = class.sleep else { continue };
+            let query = Query {
+                starts: Time::LONG_AGO..=latest - rule.linger,
+                min_end: now + rule.min_sleep,
+                min_length: class.reach(),
+            };
+            for (gap, nodes) in gaps.find(false, query, Order::Rising) {
+                if gap.start + rule.linger >= next {
+                    break;
+                }
+                for (stop, nodes) in self.stops(rule, gap, nodes, now) {
+                    if stop == now { due.push(nodes) } else { next = next.min(stop) }
+                }
+            }
+        }
+        let mut due: NodeSet = due.iter().collect();
+        let spares = self.site().power.warm_spares;
+        if spares > 0 && !due.is_empty() {
+            due = due.lowest(self.spares(now, |_| Seconds::ZERO).saturating_sub(spares));
+        }
+        Due { now: due, next }
+    }
+
+    /// When those of `nodes` that sleep in `gap` begin to shut down, warm spares aside.
+    pub(super) fn stops(
+        &self,
+        rule: SleepRule,
+        gap: Gap,
+        nodes: &NodeSet,
+        now: Time,
+    ) -> SmallVec<[(Time, NodeSet); 2]> {
+        let held = self.core.clock_in_doubt || self.core.power_paused;
+        let Some(stop) = rule.stop_at(gap, now).filter(|_| !held) else { return SmallVec::new() };
+        let mut nodes = nodes.without(&self.nodes_aside());
+        // A later gap may well be slept through: the node is seen unused only once it is free.
+        if rule.guarded && gap.start <= now {
+            nodes = nodes.intersection(&self.core.may_sleep);
+        }
+        let predicts = rule.predicts && gap.is_open();
+        if !predicts && self.site().power.max_cycles_per_day.is_none() {
+            return (!nodes.is_empty()).then_some((stop, nodes)).into_iter().collect();
+        }
+        let own_stop = |node: NodeId| {
+            let guess = self.nodes[node.index()].predictor.next_gap().filter(|_| predicts);
+            let gives_up_at =
+                guess.filter(|&guess| guess < rule.min_sleep).map(|_| gap.start + rule.min_sleep);
+            stop.max(gives_up_at.unwrap_or(stop)).max(self.rested_at(node))
+        };
+        let stops = nodes.group_by(own_stop).into_iter();
+        stops.filter(|(stop, _)| gap.end - *stop >= rule.min_sleep).collect()
+    }
+
+    /// From when the cap on cycles lets the node shut down again.
+    pub(super) fn rested_at(&self, node: NodeId) -> Time {
+        let mut newest_first = self.nodes[node.index()].shutdowns.iter().rev();
+        let cap = self.site().power.max_cycles_per_day;
+        let oldest_counted = cap.and_then(|cap| newest_first.nth(cap.saturating_sub(1) as usize));
+        oldest_counted.map_or(Time::LONG_AGO, |&shutdown| shutdown + Seconds::DAY)
+    }
+}
