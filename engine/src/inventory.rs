@@ -30,6 +30,8 @@ pub struct Inventory {
     labelled: HashMap<(String, String), NodeSet>,
     /// How long the wake rate takes to let every node begin its boot.
     pub(crate) longest_wake_queue: Seconds,
+    /// The most that a boot is ever brought forward: for that queue, and for time to spare.
+    pub(crate) longest_wake_lead: Seconds,
 }
 
 impl Inventory {
@@ -46,12 +48,16 @@ impl Inventory {
         let mut members: Vec<Vec<NodeId>> = Vec::new();
         let mut labelled: HashMap<_, Vec<NodeId>> = HashMap::new();
         let longest_wake_queue = longest_wake_queue(&site);
+        let drivers = site.groups.iter().filter_map(|group| group.power.as_ref());
+        let most_early = drivers.map(|driver| driver.wake_early).max().unwrap_or_default();
+        let longest_wake_lead = longest_wake_queue + most_early;
         let never_off: HashSet<_> = site.power.never_off.iter().collect();
         for (group_number, group) in site.groups.iter().enumerate() {
             let profile = measured.get(&group.profile).unwrap_or(&site.profiles[&group.profile]);
-            let rule = group.power.as_ref().and_then(|driver| {
-                SleepRule::new(site.policy, profile, driver, longest_wake_queue)
-            });
+            let rule = group
+                .power
+                .as_ref()
+                .and_then(|driver| SleepRule::new(site.policy, profile, driver, longest_wake_lead));
             for name in &group.names {
                 let sleep = rule.filter(|_| !never_off.contains(name));
                 let class =
@@ -82,7 +88,18 @@ impl Inventory {
             .collect();
         let all = classes.iter().map(|class| &class.nodes).collect();
 
-        Self { site, measured, names, ids, places, classes, all, labelled, longest_wake_queue }
+        Self {
+            site,
+            measured,
+            names,
+            ids,
+            places,
+            classes,
+            all,
+            labelled,
+            longest_wake_queue,
+            longest_wake_lead,
+        }
     }
 
     pub fn site(&self) -> &Site {

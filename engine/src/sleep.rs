@@ -24,18 +24,18 @@ impl SleepRule {
         policy: Policy,
         profile: &Profile,
         driver: &PowerDriver,
-        wake_queue: Seconds,
+        wake_lead: Seconds,
     ) -> Option<Self> {
         let (linger, worthwhile) = match policy {
             Policy::Green | Policy::Paper => (Seconds::ZERO, profile.break_even()?),
             Policy::Timer { idle_timeout } => (idle_timeout, profile.cycle()),
             Policy::AlwaysOn => return None,
         };
-        // A node that outsleeps the longest queue is sure to be woken in time, whatever else wakes.
-        let safe = profile.cycle() + wake_queue;
+        // A node that outsleeps the longest lead is woken in time, and not at once, whatever else wakes.
+        let safe = profile.cycle().max(Seconds(1)) + wake_lead;
         Some(Self {
             linger,
-            min_sleep: (worthwhile + driver.wake_early).max(safe).max(Seconds(1)),
+            min_sleep: (worthwhile + driver.wake_early).max(safe),
             early: driver.wake_early,
             predicts: policy == Policy::Paper,
             guarded: !driver.is_simulated(),

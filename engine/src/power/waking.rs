@@ -23,14 +23,11 @@ struct Sleepers<'a> {
 impl State {
     pub(super) fn waking(&self, now: Time) -> Due {
         let rate = i64::from(self.site().power.wake_rate.unwrap_or(u32::MAX));
-        let most_early =
-            self.inventory.classes().iter().filter_map(|class| Some(class.sleep?.early)).max();
-        let reach = self.inventory.longest_wake_queue + most_early.unwrap_or_default();
         // Working back from each deadline at the wake rate gives how many cannot wait any longer.
         let (mut queued, mut urgent, mut first_wake) = (0, 0, Time::NEVER);
         let mut seen = Vec::new();
         for lot in self.sleepers(now) {
-            if lot.latest - reach > first_wake.max(now) {
+            if lot.latest - self.inventory.longest_wake_lead > first_wake.max(now) {
                 break;
             }
             queued += i64::from(lot.nodes.len());
