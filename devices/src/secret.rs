@@ -26,10 +26,11 @@ impl Secret {
     }
 
     /// Errors leave out the file's or variable's name, in case the password was typed there.
-    pub async fn reveal(&self) -> Result<Password> {
+    pub fn reveal(&self) -> Result<Password> {
         let (key, text) = match self {
             Self::File { key, path } => {
-                let text = tokio::fs::read_to_string(path).await;
+                // Reading it on a thread of its own would start one for each of hundreds of BMCs.
+                let text = std::fs::read_to_string(path);
                 (key, text.map_err(|cause| error!("{key}: cannot read the file: {cause}"))?)
             }
             Self::Variable { key, name } => {

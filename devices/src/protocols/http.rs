@@ -83,10 +83,7 @@ impl Server {
         if url.origin() != self.address.origin() {
             return Err(error!("{server} points to another server, which is not followed"));
         }
-        let password = match &self.password {
-            Some(secret) => Some(secret.reveal().await?),
-            None => None,
-        };
+        let password = self.password.as_ref().map(Secret::reveal).transpose()?;
         let path = quote(url.path(), password.as_ref());
         let request = match body {
             Some(body) => self.client()?.post(url).json(&body),

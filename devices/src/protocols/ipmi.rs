@@ -46,7 +46,7 @@ impl Bmc {
     }
 
     pub async fn ask(&self, request: &[&str]) -> Result<String> {
-        let password = self.password.reveal().await?;
+        let password = self.password.reveal()?;
         let mut command = Command::new(&self.program);
         command
             .args(["-I", "lanplus", "-N", "2", "-R", "2", "-C", &self.cipher.to_string()])

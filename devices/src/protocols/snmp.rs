@@ -107,7 +107,7 @@ impl Outlets {
             None => {
                 let strip = (outlet.strip.host.as_str(), outlet.strip.port);
                 let retry = Retry::fixed(2, Duration::ZERO).expect("two retries are allowed");
-                let builder = Client::builder(strip, self.login.auth().await?);
+                let builder = Client::builder(strip, self.login.auth()?);
                 let builder = builder.request_timeout(REPLY_TIMEOUT).retry(retry);
                 builder.connect().await.map_err(failed)?
             }
@@ -147,13 +147,13 @@ impl Login {
         Ok(Self { password, user: Some(user) })
     }
 
-    async fn auth(&self) -> Result<Auth> {
-        let password = self.password.reveal().await?;
+    fn auth(&self) -> Result<Auth> {
+        let password = self.password.reveal()?;
         let Some(user) = &self.user else { return Ok(Auth::v2c(password.expose())) };
         let config = UsmConfig::new(user.name.clone()).context_name(user.context.clone());
         let config = match &user.privacy {
             Some((cipher, key)) => {
-                let key = key.reveal().await?;
+                let key = key.reveal()?;
                 config.auth_priv(user.auth, password.expose(), *cipher, key.expose())
             }
             None => config.auth(user.auth, password.expose()),

@@ -1,8 +1,10 @@
 //! TLS for devices that mostly sign their own certificates. Verification is never skipped.
 
-use std::sync::{Arc, LazyLock};
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock, Mutex};
 
 use ring::digest::{SHA256, digest};
+use rustls::CertificateError::{Other, UnknownIssuer};
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{CryptoProvider, verify_tls12_signature, verify_tls13_signature};
@@ -20,8 +22,10 @@ static CRYPTO: LazyLock<Arc<CryptoProvider>> =
     LazyLock::new(|| Arc::new(rustls::crypto::ring::default_provider()));
 
 /// Loaded once, however many devices there are.
-static SYSTEM_AUTHORITIES: LazyLock<Option<Arc<WebPkiServerVerifier>>> =
-    LazyLock::new(|| authorities(rustls_native_certs::load_native_certs().certs));
+static SYSTEM: LazyLock<Arc<Verifier>> = LazyLock::new(|| {
+    let authorities = authorities(rustls_native_certs::load_native_certs().certs);
+    Arc::new(Verifier { pins: Vec::new(), authorities })
+});
 
 pub enum Trust {
     Pinned(Fingerprint),
@@ -45,26 +49,35 @@ impl Trust {
 
     pub fn config(&self) -> Result<ClientConfig> {
         let verifier = match self {
-            Self::Pinned(pin) => Verifier { pins: vec![*pin], authorities: None },
-            Self::System => Verifier { pins: Vec::new(), authorities: SYSTEM_AUTHORITIES.clone() },
-            Self::File(path) => {
-                let certificates: Vec<_> = CertificateDer::pem_file_iter(path)
-                    .and_then(Iterator::collect)
-                    .map_err(|cause| error!("ca_file: cannot read {path}: {cause}"))?;
-                if certificates.is_empty() {
-                    return Err(error!("ca_file: {path} holds no certificate in PEM form"));
-                }
-                let pins = certificates.iter().map(fingerprint).collect();
-                Verifier { pins, authorities: authorities(certificates) }
-            }
+            Self::Pinned(pin) => Arc::new(Verifier { pins: vec![*pin], authorities: None }),
+            Self::System => SYSTEM.clone(),
+            Self::File(path) => from_file(path)?,
         };
         Ok(ClientConfig::builder_with_provider(CRYPTO.clone())
             .with_safe_default_protocol_versions()
             .expect("ring supports them")
             .dangerous()
-            .with_custom_certificate_verifier(Arc::new(verifier))
+            .with_custom_certificate_verifier(verifier)
             .with_no_client_auth())
     }
+}
+
+/// Devices share what is made from one file, which may list hundreds of them.
+fn from_file(path: &str) -> Result<Arc<Verifier>> {
+    static MADE: Mutex<BTreeMap<String, Arc<Verifier>>> = Mutex::new(BTreeMap::new());
+    let certificates: Vec<_> = CertificateDer::pem_file_iter(path)
+        .and_then(Iterator::collect)
+        .map_err(|cause| error!("ca_file: cannot read {path}: {cause}"))?;
+    if certificates.is_empty() {
+        return Err(error!("ca_file: {path} holds no certificate in PEM form"));
+    }
+    let pins: Vec<_> = certificates.iter().map(fingerprint).collect();
+    let mut made = MADE.lock().expect("nothing panics under it");
+    if made.get(path).is_none_or(|verifier| verifier.pins != pins) {
+        let verifier = Verifier { pins, authorities: authorities(certificates) };
+        made.insert(path.into(), Arc::new(verifier));
+    }
+    Ok(made[path].clone())
 }
 
 fn authorities(certificates: Vec<CertificateDer>) -> Option<Arc<WebPkiServerVerifier>> {
@@ -96,12 +109,18 @@ impl ServerCertVerifier for Verifier {
         if self.pins.contains(&seen) {
             return Ok(ServerCertVerified::assertion());
         }
-        let verdict = match &self.authorities {
-            Some(known) => known
-                .verify_server_cert(certificate, chain, name, ocsp, now)
-                .map_err(|cause| cause.to_string()),
-            None => Err("it is not pinned".into()),
-        };
+        let verdict =
+            match &self.authorities {
+                Some(known) => known
+                    .verify_server_cert(certificate, chain, name, ocsp, now)
+                    .map_err(|cause| match cause {
+                        Error::InvalidCertificate(UnknownIssuer | Other(_)) => {
+                            "no known authority signed it".into()
+                        }
+                        cause => cause.to_string(),
+                    }),
+                None => Err("it is not pinned".into()),
+            };
         verdict.map_err(|cause| {
             Error::General(format!(
                 "its certificate is not trusted ({cause}); once you know that it is the device's \
