@@ -125,6 +125,11 @@ impl Inventory {
         &self.names[node.index()]
     }
 
+    /// Also finds nodes that have left the site.
+    pub fn id(&self, name: &str) -> Option<NodeId> {
+        self.ids.get(name).copied()
+    }
+
     pub fn names<'a>(&'a self, nodes: &'a NodeSet) -> impl Iterator<Item = &'a str> {
         nodes.iter().map(|node| self.name(node))
     }

@@ -49,4 +49,4 @@ pub use reservation::{
 pub use site::{Labels, Limits, NodeGroup, Policy, PowerDriver, PowerRules, Site};
 pub use state::State;
 pub use units::{Interval, Millijoules, Milliwatts, Seconds, Time};
-pub use user::{Actor, Agent, Role, TokenDigest, User, UserName};
+pub use user::{Actor, Agent, Role, TokenDigest, User, UserName, is_valid_name};

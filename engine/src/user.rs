@@ -56,7 +56,8 @@ impl Actor {
     }
 }
 
-pub(crate) fn is_valid_name(name: &str) -> bool {
+/// Of a user, or of an agent that has no node's name.
+pub fn is_valid_name(name: &str) -> bool {
     name.len() <= 64
         && name.starts_with(|first: char| first.is_ascii_alphanumeric())
         && name.chars().all(|letter| letter.is_ascii_alphanumeric() || "._-@".contains(letter))

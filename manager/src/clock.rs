@@ -74,6 +74,10 @@ impl Timekeeper {
         self.now
     }
 
+    pub fn reading(&self) -> Duration {
+        self.reading
+    }
+
     pub fn wall(&self) -> Time {
         whole(self.clock.read().0)
     }

@@ -1,5 +1,6 @@
 //! The service: API, authentication, store and reconciler.
 
+mod agents;
 mod api;
 mod clock;
 mod directory;
@@ -21,6 +22,7 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::{JoinSet, spawn_blocking};
 
+pub use crate::agents::{Agents, OrderError, Seen};
 pub use crate::clock::{Clock, SystemClock};
 use crate::directory::Directory;
 pub use crate::error::Error;
@@ -46,6 +48,7 @@ pub struct Options {
 pub struct Manager {
     address: SocketAddr,
     writer: Writer,
+    agents: Agents,
     threads: Threads,
     stopping: watch::Sender<bool>,
     tasks: JoinSet<()>,
@@ -73,19 +76,22 @@ impl Manager {
         let tls = issuer.authority().server_config(address.ip(), given)?;
 
         let (stopping, stop) = watch::channel(false);
-        let routes = api::routes(writer.clone(), issuer, stop.clone()).await;
+        let agents = Agents::load(writer.clone()).await.map_err(|_| Error::Crashed)?;
+        let routes = api::routes(writer.clone(), issuer, agents.clone(), stop.clone()).await;
         let mut tasks = JoinSet::new();
+        tasks.spawn(until_stopped(agents.clone().run(), stop.clone()));
         tasks.spawn(listener::serve(socket, tls, routes, stop.clone()));
-        let reconciling = reconciler::run(writer.clone(), drivers);
-        tasks.spawn(async {
-            tokio::select! { () = reconciling => {}, () = stopped(stop) => {} }
-        });
+        tasks.spawn(until_stopped(reconciler::run(writer.clone(), drivers), stop));
         tracing::info!("listening on {address}");
-        Ok(Self { address, writer, threads, stopping, tasks })
+        Ok(Self { address, writer, agents, threads, stopping, tasks })
     }
 
     pub fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    pub fn agents(&self) -> &Agents {
+        &self.agents
     }
 
     /// Resolves if the manager can no longer store changes. [`Self::stop`] then says why.
@@ -103,6 +109,10 @@ impl Manager {
         tracing::info!("stopped");
         Ok(())
     }
+}
+
+async fn until_stopped(work: impl Future<Output = ()>, stop: watch::Receiver<bool>) {
+    tokio::select! { () = work => {}, () = stopped(stop) => {} }
 }
 
 /// Resolves when the manager is stopped or dropped.

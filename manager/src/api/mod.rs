@@ -1,6 +1,8 @@
 //! The gRPC services.
 
 mod agenda;
+mod agents;
+mod guards;
 mod listing;
 mod paging;
 mod reservations;
@@ -8,22 +10,26 @@ mod site;
 mod status;
 mod terms;
 mod users;
-mod views;
+pub mod views;
 mod watching;
 
 use std::sync::Arc;
 
-use eridis_engine::{Actor, Inventory, TokenDigest};
+use eridis_engine::Inventory;
+use eridis_proto::v1::agent_service_server::AgentServiceServer;
+use eridis_proto::v1::attendance_service_server::AttendanceServiceServer;
 use eridis_proto::v1::reservation_service_server::ReservationServiceServer;
 use eridis_proto::v1::site_service_server::SiteServiceServer;
 use eridis_proto::v1::user_service_server::UserServiceServer;
 use tokio::sync::watch;
+use tonic::service::Routes;
 use tonic::service::interceptor::InterceptedService;
-use tonic::service::{Interceptor, Routes};
-use tonic::{Request, Response, Status};
+use tonic::{Response, Status};
 use tonic_health::ServingStatus;
 
-use crate::startup::{Issuer, digest};
+use self::guards::{AgentGuard, Guard, open, open_as_agent};
+use crate::agents::Agents;
+use crate::startup::Issuer;
 use crate::writer::Writer;
 
 const LARGEST_REQUEST: usize = 1 << 20;
@@ -34,6 +40,7 @@ type Reply<T> = Result<Response<T>, Status>;
 struct Api {
     writer: Writer,
     issuer: Arc<Issuer>,
+    agents: Agents,
     stop: watch::Receiver<bool>,
 }
 
@@ -43,9 +50,17 @@ impl Api {
     }
 }
 
-pub async fn routes(writer: Writer, issuer: Issuer, stop: watch::Receiver<bool>) -> Routes {
-    let guard = Guard(Arc::new(writer.clone()));
-    let api = Api { writer, issuer: issuer.into(), stop };
+pub async fn routes(
+    writer: Writer,
+    issuer: Issuer,
+    agents: Agents,
+    stop: watch::Receiver<bool>,
+) -> Routes {
+    let guard = Guard(Arc::new(writer.clone()), agents.clone());
+    let agent_guard = AgentGuard(agents.clone());
+    let api = Api { writer, issuer: issuer.into(), agents, stop };
+    let agents = AgentServiceServer::new(api.clone());
+    let attendance = AttendanceServiceServer::new(api.clone());
     let reservations =
         ReservationServiceServer::new(api.clone()).max_decoding_message_size(LARGEST_REQUEST);
     let site = SiteServiceServer::new(api.clone()).max_decoding_message_size(LARGEST_REQUEST);
@@ -53,6 +68,8 @@ pub async fn routes(writer: Writer, issuer: Issuer, stop: watch::Receiver<bool>)
 
     let (reporter, health) = tonic_health::server::health_reporter();
     for service in [
+        eridis_proto::v1::agent_service_server::SERVICE_NAME,
+        eridis_proto::v1::attendance_service_server::SERVICE_NAME,
         eridis_proto::v1::reservation_service_server::SERVICE_NAME,
         eridis_proto::v1::site_service_server::SERVICE_NAME,
         eridis_proto::v1::user_service_server::SERVICE_NAME,
@@ -68,39 +85,10 @@ pub async fn routes(writer: Writer, issuer: Issuer, stop: watch::Receiver<bool>)
     Routes::new(health)
         .add_service(reflection().build_v1().expect("the built-in descriptors are valid"))
         .add_service(reflection().build_v1alpha().expect("the built-in descriptors are valid"))
+        .add_service(InterceptedService::new(agents, guard.clone()))
+        .add_service(InterceptedService::new(attendance, agent_guard))
         .add_service(InterceptedService::new(reservations, guard.clone()))
         .add_service(InterceptedService::new(site, guard.clone()))
         .add_service(InterceptedService::new(users, guard))
         .prepare()
-}
-
-/// Who made a call.
-#[derive(Clone)]
-struct Caller {
-    actor: Actor,
-    token: TokenDigest,
-}
-
-/// Turns a call away before its message is read, unless it has a valid token.
-#[derive(Clone)]
-struct Guard(Arc<Writer>);
-
-impl Interceptor for Guard {
-    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
-        let token = request
-            .metadata()
-            .get("authorization")
-            .and_then(|header| header.to_str().ok()?.split_once(' '))
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-            .map(|(_, token)| digest(token.trim().as_bytes()))
-            .ok_or_else(status::no_token)?;
-        let name = self.0.roster().tokens.get(&token).cloned().ok_or_else(status::bad_token)?;
-        request.extensions_mut().insert(Caller { actor: Actor::User(name), token });
-        Ok(request)
-    }
-}
-
-fn open<T>(request: Request<T>) -> (Caller, T) {
-    let (_, mut extensions, message) = request.into_parts();
-    (extensions.remove().expect("every service is behind the guard"), message)
 }

@@ -40,6 +40,27 @@ pub fn bad_token() -> Status {
     status(Code::Unauthenticated, "BAD_TOKEN", message, None)
 }
 
+pub fn agent_token() -> Status {
+    let message = "this is an agent's token, which is good only for `eridis agent`; use a user's";
+    status(Code::PermissionDenied, "AGENT_TOKEN", message, None)
+}
+
+pub fn not_an_agent() -> Status {
+    let message = "the token is not that of one of this site's agents, or the agent was removed";
+    status(Code::Unauthenticated, "BAD_TOKEN", message, None)
+}
+
+pub fn not_your_node(agent: &str, asked: &str) -> Status {
+    let message =
+        format_args!("the token is that of the agent {agent}, and is not good for {asked}");
+    status(Code::PermissionDenied, "NOT_YOUR_NODE", message, None)
+}
+
+pub fn agent_replaced() -> Status {
+    let message = "another agent has connected with the same token; run only one of them";
+    status(Code::Aborted, "AGENT_REPLACED", message, None)
+}
+
 pub fn lagged(missed: u64) -> Status {
     let message = format!("the stream fell behind by {missed} changes; watch again, then list");
     status(Code::Aborted, "WATCH_LAGGED", message, None)

@@ -60,6 +60,11 @@ impl Ledger {
         self.time.now()
     }
 
+    /// Like [`Self::now`], with the fraction of the second.
+    pub fn exact_time(&self) -> Duration {
+        self.time.reading()
+    }
+
     pub fn system_time(&self) -> Time {
         self.time.wall()
     }
@@ -134,7 +139,6 @@ impl Ledger {
     }
 
     /// Stores what a booking's command printed, in the same commit as the job's other changes.
-    #[allow(dead_code)]
     pub fn keep_output(&mut self, id: ReservationId, output: Vec<u8>) -> Result<(), Failure> {
         if self.room < ROOM_FOR_REQUESTS {
             return Err(Failure::DiskFull);
@@ -189,7 +193,8 @@ impl Ledger {
             SiteApplied(_) | ProfileSet { .. } | UserSet { .. } | UserRemoved { .. } => {
                 effects.extend([Effect::Roster(Roster::of(&self.state)), Effect::Power]);
             }
-            AgentSet { .. } | TokenIssued { .. } | TokensRevoked { .. } => {
+            AgentSet { .. } => {}
+            TokenIssued { .. } | TokensRevoked { .. } => {
                 effects.push(Effect::Roster(Roster::of(&self.state)));
             }
         }

@@ -123,6 +123,11 @@ impl Writer {
         self.roster.borrow()
     }
 
+    /// Changes with the site and with its users.
+    pub fn roster_changes(&self) -> watch::Receiver<Roster> {
+        self.roster.clone()
+    }
+
     /// Changes whenever some nodes may have to be switched.
     pub fn power_changes(&self) -> watch::Receiver<()> {
         self.power.clone()

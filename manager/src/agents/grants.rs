@@ -1,0 +1,230 @@
+//! Each node's agenda, made from a copy of the near future that follows the writer's changes.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, PoisonError, RwLock, RwLockWriteGuard, Weak};
+use std::time::Duration;
+
+use eridis_engine::{
+    Claim, Inventory, NodeId, Reservation, ReservationId, Seconds, State, Status, Time, UserName,
+};
+use eridis_proto::v1::{Grant, Grants, Member, NodeAgenda};
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, MissedTickBehavior, interval, sleep};
+
+use crate::api::views;
+use crate::error::Failure;
+use crate::writer::{Ledger, Writer};
+
+/// How far ahead a node knows its bookings, and so how long it can do without the manager.
+const AHEAD: Seconds = Seconds::DAY;
+/// How much further is read at a time.
+const STRIDE: Seconds = Seconds::HOUR;
+const CLOCK_PERIOD: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct Grantor {
+    near: RwLock<NearFuture>,
+    /// A site without agents pays for none of this.
+    wanted: Notify,
+    /// The manager's time since 1970, and when that was. `None` until the first reading.
+    clock: watch::Sender<Option<(Duration, Instant)>>,
+}
+
+#[derive(Default)]
+struct NearFuture {
+    until: Time,
+    inventory: Arc<Inventory>,
+    members: HashMap<UserName, Member>,
+    bookings: HashMap<ReservationId, Booking>,
+    by_node: HashMap<NodeId, BTreeSet<ReservationId>>,
+    followers: HashMap<NodeId, Weak<Notify>>,
+}
+
+struct Booking {
+    reservation: Arc<Reservation>,
+    in_use: Vec<Claim>,
+    hostlist: String,
+}
+
+impl Grantor {
+    /// Has `changed` told of changes to the agenda of `node`. Returns once agendas can be made.
+    pub async fn follow(&self, node: Option<NodeId>, changed: &Arc<Notify>) {
+        self.write().followers.extend(node.map(|node| (node, Arc::downgrade(changed))));
+        self.wanted.notify_one();
+        // It cannot fail, since this holds the sender.
+        let _ = self.clock.subscribe().wait_for(Option::is_some).await;
+    }
+
+    pub fn time(&self) -> Option<eridis_proto::Timestamp> {
+        let (time, read_at) = (*self.clock.borrow())?;
+        Some((std::time::UNIX_EPOCH + time + read_at.elapsed()).into())
+    }
+
+    pub fn agenda(&self, node: NodeId, enforces_access: bool) -> NodeAgenda {
+        let near = self.near.read().unwrap_or_else(PoisonError::into_inner);
+        let ids = near.by_node.get(&node).into_iter().flatten();
+        let grants = ids.filter_map(|id| near.grant(&near.bookings[id], node, enforces_access));
+        NodeAgenda {
+            gpus: near.inventory.group(node).map_or(0, |group| group.capacity.gpus),
+            grants: Some(Grants { grants: grants.collect(), ..<_>::default() }),
+        }
+    }
+
+    pub async fn run(&self, writer: &Writer) {
+        self.wanted.notified().await;
+        loop {
+            if let Err(failure) = self.copy_and_follow(writer).await {
+                tracing::debug!("the agendas of agents must be read again: {failure}");
+                sleep(CLOCK_PERIOD).await;
+            }
+        }
+    }
+
+    /// Returns when the copy must be made afresh.
+    async fn copy_and_follow(&self, writer: &Writer) -> Result<(), Failure> {
+        let mut roster = writer.roster_changes();
+        roster.mark_unchanged();
+        let copied = writer.run_then(
+            |ledger| {
+                let (state, until) = (ledger.state(), ledger.now() + AHEAD + STRIDE);
+                let upcoming: Vec<_> = state.upcoming(until).cloned().collect();
+                Ok((until, upcoming, people(state), read_clock(ledger)))
+            },
+            |copy, outlet| Ok((copy, outlet.watch_all())),
+        );
+        let ((until, upcoming, people, clock), mut changes) = copied.await?;
+        self.write().replace(until, upcoming, people);
+        self.clock.send_replace(Some(clock));
+
+        let mut ticks = interval(CLOCK_PERIOD);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            tokio::select! {
+                // A user's account and keys must be known before that user's booking is.
+                biased;
+                changed = roster.changed() => {
+                    changed.map_err(|_| Failure::Stopping)?;
+                    let people = writer.run(|ledger| Ok(self::people(ledger.state()))).await?;
+                    self.write().set_people(people);
+                }
+                _ = ticks.tick() => {
+                    let (now, clock) = writer.run(|it| Ok((it.now(), read_clock(it)))).await?;
+                    self.clock.send_replace(Some(clock));
+                    if now + AHEAD > until {
+                        return Ok(());
+                    }
+                }
+                changed = changes.recv() => match changed {
+                    Ok(reservation) => self.write().update(reservation),
+                    Err(_) => return Ok(()),
+                },
+            }
+        }
+    }
+
+    fn write(&self) -> RwLockWriteGuard<'_, NearFuture> {
+        self.near.write().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+type People = (Arc<Inventory>, HashMap<UserName, Member>);
+
+fn people(state: &State) -> People {
+    let member = |name: &UserName| Member {
+        name: name.to_string(),
+        account: state.account(name).map(String::from).unwrap_or_default(),
+        keys: state.user(name).map(|user| user.keys.clone()).unwrap_or_default(),
+    };
+    let members = state.users().map(|(name, _)| (name.clone(), member(name)));
+    (state.inventory().clone(), members.collect())
+}
+
+fn read_clock(ledger: &Ledger) -> (Duration, Instant) {
+    (ledger.exact_time(), Instant::now())
+}
+
+/// The node that runs a booking's command: the first of those that it has for longest.
+pub fn command_node(in_use: &[Claim]) -> Option<NodeId> {
+    let rank = |claim: &Claim| (std::cmp::Reverse(claim.interval.end), claim.interval.start);
+    in_use.iter().filter_map(|claim| Some((rank(claim), claim.nodes.first()?))).min().map(|it| it.1)
+}
+
+impl NearFuture {
+    fn replace(&mut self, until: Time, upcoming: Vec<Reservation>, people: People) {
+        let followers = std::mem::take(&mut self.followers);
+        let (inventory, members) = people;
+        *self = Self { until, inventory, members, ..Self::default() };
+        upcoming.into_iter().for_each(|reservation| self.update(reservation.into()));
+        self.followers = followers;
+        self.followers.keys().for_each(|&node| self.wake(node));
+    }
+
+    fn set_people(&mut self, (inventory, members): People) {
+        let site_changed = !Arc::ptr_eq(&self.inventory, &inventory);
+        self.inventory = inventory;
+        let before = std::mem::replace(&mut self.members, members);
+        if site_changed {
+            return self.followers.keys().for_each(|&node| self.wake(node));
+        }
+        let differs = |name: &UserName| before.get(name) != self.members.get(name);
+        let affected = self.bookings.values().filter(|booking| booking.users().any(differs));
+        affected.flat_map(Booking::nodes).for_each(|node| self.wake(node));
+    }
+
+    fn update(&mut self, reservation: Arc<Reservation>) {
+        let id = reservation.id;
+        for node in self.bookings.remove(&id).iter().flat_map(Booking::nodes) {
+            self.by_node.entry(node).or_default().remove(&id);
+            self.wake(node);
+        }
+        if !matches!(reservation.status, Status::Scheduled | Status::Active)
+            || reservation.prepare_at() > self.until
+        {
+            return;
+        }
+        let hostlist = views::hostlist(&reservation.nodes(), &self.inventory);
+        let booking = Booking { in_use: reservation.claims_in_use(), hostlist, reservation };
+        for node in booking.nodes() {
+            self.by_node.entry(node).or_default().insert(id);
+            self.wake(node);
+        }
+        self.bookings.insert(id, booking);
+    }
+
+    fn wake(&self, node: NodeId) {
+        if let Some(changed) = self.followers.get(&node).and_then(Weak::upgrade) {
+            changed.notify_one();
+        }
+    }
+
+    fn grant(&self, booking: &Booking, node: NodeId, enforces_access: bool) -> Option<Grant> {
+        let reservation = &booking.reservation;
+        let on_node = |claim: &&Claim| claim.nodes.contains(node);
+        let claim = booking.in_use.iter().filter(on_node).max_by_key(|it| it.interval.end)?;
+        let held = reservation.placement.claims.iter().filter(on_node);
+        let start = booking.in_use.iter().filter(on_node).map(|it| it.interval.start).min()?;
+        let members = booking.users().filter_map(|name| self.members.get(name));
+        let runs_command = enforces_access && command_node(&booking.in_use) == Some(node);
+        Some(Grant {
+            reservation_id: reservation.id.to_string(),
+            prepare_at: views::time(held.map(|claim| claim.interval.start).min()?),
+            start: views::time(start),
+            end: views::time(claim.interval.end),
+            members: members.filter(|_| enforces_access).cloned().collect(),
+            slice: views::slice(claim.share),
+            environment: reservation.terms.environment.clone().unwrap_or_default(),
+            command: if runs_command { reservation.terms.command.clone() } else { Vec::new() },
+            hostlist: booking.hostlist.clone(),
+        })
+    }
+}
+
+impl Booking {
+    fn users(&self) -> impl Iterator<Item = &UserName> {
+        std::iter::once(&self.reservation.owner).chain(&self.reservation.team)
+    }
+
+    fn nodes(&self) -> impl Iterator<Item = NodeId> {
+        self.in_use.iter().flat_map(|claim| claim.nodes.iter())
+    }
+}

@@ -1,0 +1,70 @@
+//! Who made a call. A service is for users or for agents, so no call is open to both by oversight.
+
+use std::sync::Arc;
+
+use eridis_engine::{Actor, TokenDigest};
+use tonic::service::Interceptor;
+use tonic::{Request, Status};
+
+use super::status;
+use crate::agents::{Agents, Enrolled};
+use crate::startup::digest;
+use crate::writer::Writer;
+
+#[derive(Clone)]
+pub struct Caller {
+    pub actor: Actor,
+    pub token: TokenDigest,
+}
+
+/// Turns a call away before its message is read, unless it has a user's token.
+#[derive(Clone)]
+pub struct Guard(pub Arc<Writer>, pub Agents);
+
+impl Interceptor for Guard {
+    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
+        let token = bearer(&request)?;
+        let name = self.0.roster().tokens.get(&token).cloned();
+        let name = name.ok_or_else(|| match self.1.authenticate(&token) {
+            Some(_) => status::agent_token(),
+            None => status::bad_token(),
+        })?;
+        request.extensions_mut().insert(Caller { actor: Actor::User(name), token });
+        Ok(request)
+    }
+}
+
+/// Like [`Guard`], for an agent's token.
+#[derive(Clone)]
+pub struct AgentGuard(pub Agents);
+
+impl Interceptor for AgentGuard {
+    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
+        let agent = self.0.authenticate(&bearer(&request)?).ok_or_else(status::not_an_agent)?;
+        request.extensions_mut().insert(agent);
+        Ok(request)
+    }
+}
+
+fn bearer(request: &Request<()>) -> Result<TokenDigest, Status> {
+    request
+        .metadata()
+        .get("authorization")
+        .and_then(|header| header.to_str().ok()?.split_once(' '))
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        .map(|(_, token)| digest(token.trim().as_bytes()))
+        .ok_or_else(status::no_token)
+}
+
+pub fn open<T>(request: Request<T>) -> (Caller, T) {
+    open_as(request)
+}
+
+pub fn open_as_agent<T>(request: Request<T>) -> (Arc<Enrolled>, T) {
+    open_as(request)
+}
+
+fn open_as<Who: Send + Sync + 'static, T>(request: Request<T>) -> (Who, T) {
+    let (_, mut extensions, message) = request.into_parts();
+    (extensions.remove().expect("every service is behind its guard"), message)
+}
