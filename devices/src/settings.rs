@@ -115,7 +115,7 @@ pub fn missing(key: &str, wanted: &str) -> DeviceError {
 }
 
 /// Fills in `{node}` and `{index...}`. Other braces stay, since queries and scripts have their own.
-fn fill(template: &str, node: &str) -> Result<String> {
+pub fn fill(template: &str, node: &str) -> Result<String> {
     let mut pieces = template.split('{');
     let mut filled = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
