@@ -55,6 +55,12 @@ pub fn fold<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     folded
 }
 
+/// Like [`fold`], but it expands to `names` in their own order.
+pub(crate) fn fold_in_order(names: &[String]) -> String {
+    let rising = names.chunk_by(|one, next| Numbered::new(one) < Numbered::new(next));
+    rising.map(|run| fold(run.iter().map(String::as_str))).collect::<Vec<_>>().join(",")
+}
+
 enum Part<'a> {
     Text(&'a str),
     Numbers(Vec<Numbers>),
@@ -100,7 +106,7 @@ impl Part<'_> {
 }
 
 /// Splits at the commas and spaces that are outside brackets.
-fn items(hostlist: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn items(hostlist: &str) -> impl Iterator<Item = &str> {
     let mut inside = false;
     let separates = move |letter: char| {
         inside = letter == '[' || (inside && letter != ']');

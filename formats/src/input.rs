@@ -22,6 +22,7 @@ pub(crate) struct Input {
 }
 
 /// The name of an input in errors.
+#[derive(Clone)]
 pub(crate) struct Origin(pub String);
 
 impl Origin {

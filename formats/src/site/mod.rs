@@ -1,34 +1,48 @@
 //! The site file. `docs/site.md` describes its keys.
 
+mod built_in;
+mod changes;
+mod power;
 mod profile;
 mod values;
+pub(crate) mod write;
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
-use eridis_engine::{Amount, Labels, Limits, NodeGroup, Policy, PowerDriver, Seconds, Site};
+use eridis_engine::{Amount, Labels, Limits, NodeGroup, Policy, Profile, Seconds, Site};
 use jiff::tz::TimeZone;
 use serde::Deserialize;
+use toml::Spanned;
 
 use crate::error::{quoted, suggest};
 use crate::input::Input;
 use crate::{FileError, Invalid, hostlist};
+use power::{DriverTable, PowerTable};
 use profile::ProfileTable;
 use values::{Fault, Setting, optional};
 
-pub use profile::generic as generic_profile;
+pub use built_in::{GENERIC_PROFILE, generic as generic_profile};
+pub use changes::{Changes, Difference, changes};
+pub use write::to_toml;
 
-/// The profile of nodes that name none.
-pub const GENERIC_PROFILE: &str = "generic";
 pub const POLICIES: [&str; 4] = ["green", "paper", "timer", "always-on"];
 pub const DEFAULT_IDLE_TIMEOUT: Seconds = Seconds(600);
 pub const MOST_CORES: u32 = 1_000_000;
-const MOST_GPUS: u32 = 10_000;
-const MOST_MIB: u64 = 64;
+pub const MOST_MIB: u64 = 64;
+pub(crate) const MOST_GPUS: u32 = 10_000;
+pub(crate) const LONGEST_LABEL: usize = 64;
+pub(crate) const LONGEST_TEXT: usize = 128;
 
 pub fn read(path: &Path) -> Result<Site, FileError> {
+    let (text, origin) = read_text(path)?;
+    parse(&text, &origin)
+}
+
+/// The arguments of [`parse`].
+pub fn read_text(path: &Path) -> Result<(String, String), FileError> {
     let Input { origin, text, .. } = Input::open(path, MOST_MIB)?;
-    parse(&std::io::read_to_string(text).map_err(|error| origin.error(error))?, &origin.0)
+    Ok((std::io::read_to_string(text).map_err(|error| origin.error(error))?, origin.0))
 }
 
 /// `origin` names the text in errors.
@@ -57,6 +71,27 @@ pub fn zone(name: &str) -> Result<TimeZone, Invalid> {
     })
 }
 
+/// Where users reach `node`.
+pub fn address_of(node: &str, group: &NodeGroup) -> String {
+    let filled =
+        group.address.as_ref().and_then(|address| eridis_devices::fill(address, node).ok());
+    filled.unwrap_or_else(|| node.into())
+}
+
+/// Users paste an address into a shell, so it must mean nothing else there.
+pub(crate) fn check_address(address: &str) -> Result<(), Invalid> {
+    let plain = |letter: char| letter.is_ascii_alphanumeric() || "._-:".contains(letter);
+    let fits = (1..=253).contains(&address.len()) && !address.starts_with('-');
+    match fits && address.chars().all(plain) {
+        true => Ok(()),
+        false => Err(Invalid(format!("{} is not a host name or an IP address", quoted(address)))),
+    }
+}
+
+pub(crate) fn is_label_letter(letter: char) -> bool {
+    letter.is_ascii_alphanumeric() || "._-/".contains(letter)
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a site")]
 struct SiteFile {
@@ -65,6 +100,8 @@ struct SiteFile {
     booking: BookingTable,
     power: PowerTable,
     limits: LimitsTable,
+    access: AccessTable,
+    environments: BTreeMap<String, Spanned<EnvironmentTable>>,
     profiles: BTreeMap<String, ProfileTable>,
     nodes: Vec<NodesTable>,
 }
@@ -73,13 +110,19 @@ struct SiteFile {
 #[serde(deny_unknown_fields, expecting = "a [booking] table")]
 struct BookingTable {
     hold: Option<Setting>,
+    cleanup: Option<Setting>,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a [power] table")]
-struct PowerTable {
-    policy: Option<Setting>,
-    idle_timeout: Option<Setting>,
+#[serde(deny_unknown_fields, expecting = "an [access] table")]
+struct AccessTable {
+    trust_directory: Option<Setting>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an [environments.NAME] table")]
+struct EnvironmentTable {
+    deploy: Setting,
 }
 
 #[derive(Default, Deserialize)]
@@ -102,13 +145,8 @@ struct NodesTable {
     gpus: Option<Setting>,
     #[serde(default)]
     labels: BTreeMap<String, Setting>,
+    address: Option<Setting>,
     power: Option<DriverTable>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table such as { driver = \"simulated\" }")]
-struct DriverTable {
-    driver: Setting,
 }
 
 impl SiteFile {
@@ -120,37 +158,44 @@ impl SiteFile {
             site.timezone = known.iana_name().map_or(site.timezone, Into::into);
         }
         site.hold = optional(&self.booking.hold, Setting::positive_duration)?.unwrap_or(site.hold);
-        let idle_timeout = optional(&self.power.idle_timeout, Setting::duration)?;
-        if let Some(name) = &self.power.policy {
-            let idle_timeout = idle_timeout.unwrap_or(DEFAULT_IDLE_TIMEOUT);
-            site.policy = name.parsed(|name| policy(name, idle_timeout))?;
-        }
+        site.cleanup = optional(&self.booking.cleanup, Setting::duration)?.unwrap_or(site.cleanup);
+        site.policy = self.power.policy()?.unwrap_or(site.policy);
+        site.trust_directory =
+            optional(&self.access.trust_directory, Setting::flag)?.unwrap_or(false);
+        site.environments = self.environments.iter().map(environment).collect::<Result<_, _>>()?;
         site.limits = self.limits.check()?;
         for (name, profile) in &self.profiles {
             site.profiles.insert(name.clone(), profile.check()?);
         }
-        let mut taken = HashSet::new();
+        let (mut taken, own_generic) =
+            (HashSet::new(), self.profiles.contains_key(GENERIC_PROFILE));
         for nodes in &self.nodes {
-            let group = nodes.check(&mut taken)?;
-            if group.profile == GENERIC_PROFILE && !site.profiles.contains_key(GENERIC_PROFILE) {
-                site.profiles.insert(GENERIC_PROFILE.into(), generic_profile());
-            }
-            if let Some(named) = &nodes.profile
-                && !site.profiles.contains_key(&group.profile)
-            {
-                let known = self.profiles.keys().map(String::as_str).chain([GENERIC_PROFILE]);
-                let hint = suggest(&group.profile, &known.collect::<Vec<_>>());
-                let name = quoted(&group.profile);
-                return Err(named.fault(format!("there is no profile {name}; {hint}")));
-            }
+            let group = nodes.check(&mut taken, &mut site.profiles, own_generic)?;
             site.groups.push(group);
         }
         if site.groups.is_empty() {
             let cause = "the site has no nodes; add a [[nodes]] table with names = \"n[1-4]\"";
             return Err(Fault { at: None, cause: cause.into() });
         }
+        let drivers = self.nodes.iter().map(|nodes| nodes.power.as_ref());
+        power::check_switches(site.groups.iter().zip(drivers))?;
+        site.power = self.power.rules(&site.groups, &taken)?;
         Ok(site)
     }
+}
+
+/// The name goes to each node's deploy hook, so it is plain.
+fn environment(
+    (name, table): (&String, &Spanned<EnvironmentTable>),
+) -> Result<(String, Seconds), Fault> {
+    let plain = |letter: char| letter.is_ascii_alphanumeric() || "._-".contains(letter);
+    let starts_well = name.starts_with(|first: char| first.is_ascii_alphanumeric());
+    if !starts_well || name.len() > LONGEST_LABEL || !name.chars().all(plain) {
+        let rule = format!("use up to {LONGEST_LABEL} letters, digits and . _ -");
+        let cause = format!("{} cannot name an environment; {rule}", quoted(name));
+        return Err(Fault { at: Some(table.span().start), cause });
+    }
+    Ok((name.clone(), table.get_ref().deploy.duration()?))
 }
 
 impl LimitsTable {
@@ -168,7 +213,12 @@ impl LimitsTable {
 }
 
 impl NodesTable {
-    fn check(&self, taken: &mut HashSet<String>) -> Result<NodeGroup, Fault> {
+    fn check(
+        &self,
+        taken: &mut HashSet<String>,
+        profiles: &mut BTreeMap<String, Profile>,
+        own_generic: bool,
+    ) -> Result<NodeGroup, Fault> {
         let names = self.names.parsed(hostlist::expand)?;
         if taken.len() + names.len() > hostlist::MOST_NAMES {
             let most = hostlist::MOST_NAMES;
@@ -183,22 +233,48 @@ impl NodesTable {
             memory: optional(&self.memory, Setting::size)?.unwrap_or(0),
             disk: optional(&self.disk, Setting::size)?.unwrap_or(0),
         };
-        let profile = optional(&self.profile, Setting::line_of_text)?;
+        let profile = match &self.profile {
+            None if own_generic => GENERIC_PROFILE.into(),
+            _ => self.profile(capacity, profiles)?,
+        };
         Ok(NodeGroup {
-            address: None,
-            names,
-            profile: profile.unwrap_or(GENERIC_PROFILE.into()),
             capacity,
             labels: self.labels()?,
-            power: self.power.as_ref().map(DriverTable::check).transpose()?,
+            address: optional(&self.address, |pattern| address(pattern, &names))?,
+            power: self.power.as_ref().map(|table| table.check(&profiles[&profile])).transpose()?,
+            names,
+            profile,
         })
     }
 
+    /// Its name. A built-in profile joins `profiles`, unless the site has its own of that name.
+    fn profile(
+        &self,
+        capacity: Amount,
+        profiles: &mut BTreeMap<String, Profile>,
+    ) -> Result<String, Fault> {
+        let Some(setting) = &self.profile else {
+            let (name, assumed) = built_in::for_hardware(capacity);
+            profiles.entry(name.clone()).or_insert(assumed);
+            return Ok(name);
+        };
+        let name = setting.line_of_text()?;
+        if !profiles.contains_key(&name) {
+            let known: Vec<_> =
+                profiles.keys().map(String::as_str).chain(built_in::NAMES).collect();
+            let profile = built_in::named(&name).ok_or_else(|| {
+                let hint = suggest(&name, &known);
+                setting.fault(format!("there is no profile {}; {hint}", quoted(&name)))
+            })?;
+            profiles.insert(name.clone(), profile);
+        }
+        Ok(name)
+    }
+
     fn labels(&self) -> Result<Labels, Fault> {
-        let plain = |letter: char| letter.is_ascii_alphanumeric() || "._-/".contains(letter);
         let check = |(key, value): (&String, &Setting)| {
-            if !(1..=64).contains(&key.len()) || !key.chars().all(plain) {
-                let rule = "use 1 to 64 letters, digits and . _ - /";
+            if !(1..=LONGEST_LABEL).contains(&key.len()) || !key.chars().all(is_label_letter) {
+                let rule = format!("use 1 to {LONGEST_LABEL} letters, digits and . _ - /");
                 return Err(value.fault(format!("{} cannot name a label; {rule}", quoted(key))));
             }
             Ok((key.clone(), value.line_of_text()?))
@@ -207,15 +283,11 @@ impl NodesTable {
     }
 }
 
-impl DriverTable {
-    fn check(&self) -> Result<PowerDriver, Fault> {
-        self.driver.parsed(|name| match name.to_lowercase().as_str() {
-            "simulated" => Ok(PowerDriver::simulated()),
-            _ => Err(Invalid(format!(
-                "there is no power driver {}; use \"simulated\", or leave `power` out so that the \
-                 nodes are never switched",
-                quoted(name)
-            ))),
-        })
-    }
+fn address(pattern: &Setting, names: &[String]) -> Result<String, Fault> {
+    pattern.parsed(|pattern| {
+        for name in names {
+            check_address(&eridis_devices::fill(pattern, name).map_err(|error| Invalid(error.0))?)?;
+        }
+        Ok(pattern.into())
+    })
 }

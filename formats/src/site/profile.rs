@@ -3,27 +3,12 @@
 use eridis_engine::{Load, Millijoules, Milliwatts, Profile, Seconds, Transition};
 use serde::Deserialize;
 
+use super::built_in::generic;
 use super::values::{Fault, Setting, optional};
 
 const MOST_WATTS: f64 = 1e6;
 const MOST_JOULES: f64 = 1e10;
 const LONGEST_TRANSITION: u32 = 86_400;
-
-/// A two-socket rack server.
-pub fn generic() -> Profile {
-    let transition = |seconds, joules| Transition {
-        length: Seconds(seconds),
-        energy: Millijoules::from_joules(joules),
-    };
-    Profile {
-        off: Milliwatts::from_watts(10.0),
-        idle: Milliwatts::from_watts(95.0),
-        full: Milliwatts::from_watts(190.0),
-        curve: Vec::new(),
-        boot: transition(150, 19_000.0),
-        shutdown: transition(7, 700.0),
-    }
-}
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a [profiles.NAME] table")]

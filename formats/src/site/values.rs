@@ -6,11 +6,11 @@ use eridis_engine::Seconds;
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
+use super::LONGEST_TEXT;
 use crate::error::{quoted, suggest};
-use crate::{Invalid, typed};
+use crate::{Invalid, hostlist, typed};
 
 const LARGEST_SIZE: u64 = 1 << 60;
-const LONGEST_TEXT: usize = 128;
 
 pub(super) struct Fault {
     /// In bytes from the start of the file.
@@ -70,6 +70,23 @@ impl Setting {
             let fits = (1..=LONGEST_TEXT).contains(&text.chars().count());
             (fits && !text.contains(char::is_control)).then(|| text.into())
         })
+    }
+
+    pub fn flag(&self) -> Result<bool, Fault> {
+        self.such_that("true or false", |text| text.to_lowercase().parse().ok())
+    }
+
+    /// One hostlist, or a list of them. It may be empty.
+    pub fn hostlist(&self) -> Result<Vec<String>, Fault> {
+        let text = |item: &Value| item.as_str().map_or_else(|| item.to_string(), String::from);
+        let list = match self.0.get_ref() {
+            Value::Array(items) => items.iter().map(text).collect::<Vec<_>>().join(","),
+            one => text(one),
+        };
+        if list.is_empty() {
+            return Ok(Vec::new());
+        }
+        hostlist::expand(&list).map_err(|Invalid(cause)| self.fault(cause))
     }
 
     pub fn whole(&self, range: RangeInclusive<u32>) -> Result<u32, Fault> {

@@ -1,6 +1,8 @@
 mod carbon;
 mod hostlist;
+mod import;
 mod site;
+mod ssh_key;
 mod trace;
 mod typed;
 

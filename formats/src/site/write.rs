@@ -1,0 +1,167 @@
+//! A site, written back as a site file.
+
+use eridis_engine::{
+    Amount, Labels, Load, NodeGroup, Policy, PowerDriver, Profile, Seconds, Site, Transition,
+};
+use toml::{Table, Value};
+
+use crate::hostlist;
+
+/// Every default is spelled out, and the text reads back as `site`.
+pub fn to_toml(site: &Site) -> String {
+    let mut text = String::new();
+    for (head, table) in rules(site).into_iter().filter(|(_, table)| !table.is_empty()) {
+        if !head.is_empty() {
+            text += &format!("\n[{head}]\n");
+        }
+        text += &lines(table);
+    }
+    for group in &site.groups {
+        text += &nodes_table(&hostlist::fold_in_order(&group.names), of_group(group));
+    }
+    text
+}
+
+/// Keys and values, in the order to write them.
+pub(crate) type Entries = Vec<(String, Value)>;
+
+pub(crate) fn nodes_table(hostlist: &str, entries: Entries) -> String {
+    format!("\n[[nodes]]\nnames = {}\n{}", Value::from(hostlist), lines(entries))
+}
+
+fn lines(entries: Entries) -> String {
+    entries.iter().map(|(key, value)| format!("{key} = {value}\n")).collect()
+}
+
+fn entries<const N: usize>(all: [(&str, Option<Value>); N]) -> Entries {
+    all.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect()
+}
+
+fn value(value: impl Into<Value>) -> Option<Value> {
+    Some(value.into())
+}
+
+fn inline(entries: Entries) -> Option<Value> {
+    value(Table::from_iter(entries))
+}
+
+fn length(length: Seconds) -> Option<Value> {
+    value(length.to_string())
+}
+
+/// All but the nodes, by the head of each table.
+pub(super) fn rules(site: &Site) -> Vec<(String, Entries)> {
+    let Site { name, timezone, hold, cleanup, limits, power, trust_directory, .. } = site;
+    let idle_timeout = match site.policy {
+        Policy::Timer { idle_timeout } => length(idle_timeout),
+        _ => None,
+    };
+    let never_off = hostlist::fold(power.never_off.iter().map(String::as_str));
+    let power = entries([
+        ("policy", value(site.policy.to_string())),
+        ("idle_timeout", idle_timeout),
+        ("never_off", value(never_off).filter(|_| !power.never_off.is_empty())),
+        ("warm_spares", value(power.warm_spares)),
+        ("wake_rate", power.wake_rate.and_then(value)),
+        ("max_cycles_per_day", power.max_cycles_per_day.and_then(value)),
+        ("answer_ping", value(power.answer_ping)),
+    ]);
+    let limits = entries([
+        ("horizon", length(limits.horizon)),
+        ("max_duration", limits.max_duration.and_then(length)),
+        ("max_nodes", limits.max_nodes.and_then(value)),
+        ("max_holds", value(limits.max_holds)),
+    ]);
+    let fixed = [
+        ("", entries([("name", value(name.clone())), ("timezone", value(timezone.clone()))])),
+        ("booking", entries([("hold", length(*hold)), ("cleanup", length(*cleanup))])),
+        ("limits", limits),
+        ("power", power),
+        ("access", entries([("trust_directory", value(*trust_directory))])),
+    ];
+    let environments = site.environments.iter().map(|(name, &deploy)| {
+        (format!("environments.{}", key(name)), entries([("deploy", length(deploy))]))
+    });
+    let profiles = site.profiles.iter();
+    let profiles = profiles.map(|(name, one)| (format!("profiles.{}", key(name)), profile(one)));
+    fixed
+        .map(|(head, table)| (head.into(), table))
+        .into_iter()
+        .chain(environments)
+        .chain(profiles)
+        .collect()
+}
+
+fn key(name: &str) -> String {
+    let is_bare = |letter: char| letter.is_ascii_alphanumeric() || "_-".contains(letter);
+    match !name.is_empty() && name.chars().all(is_bare) {
+        true => name.into(),
+        false => Value::from(name).to_string(),
+    }
+}
+
+fn profile(profile: &Profile) -> Entries {
+    let transition = |Transition { length, energy }| {
+        inline(entries([("seconds", value(length.0)), ("joules", value(energy.0 as f64 / 1e3))]))
+    };
+    let points = profile.curve.iter().filter_map(|(load, power)| {
+        let load = f64::from(load.0) / f64::from(Load::FULL.0);
+        inline(entries([("load", value(load)), ("watts", value(power.watts()))]))
+    });
+    entries([
+        ("off_watts", value(profile.off.watts())),
+        ("idle_watts", value(profile.idle.watts())),
+        ("full_watts", value(profile.full.watts())),
+        ("curve", value(points.collect::<Vec<_>>()).filter(|_| !profile.curve.is_empty())),
+        ("boot", transition(profile.boot)),
+        ("shutdown", transition(profile.shutdown)),
+    ])
+}
+
+pub(super) fn of_group(group: &NodeGroup) -> Entries {
+    [
+        entries([("profile", value(group.profile.clone()))]),
+        hardware(group.capacity, &group.labels, group.address.clone()),
+        entries([("power", group.power.as_ref().and_then(driver))]),
+    ]
+    .concat()
+}
+
+pub(crate) fn hardware(capacity: Amount, labels: &Labels, address: Option<String>) -> Entries {
+    let count = |count: u32| value(count).filter(|_| count > 0);
+    entries([
+        ("cores", count(capacity.cores)),
+        ("gpus", count(capacity.gpus)),
+        ("memory", size(capacity.memory)),
+        ("disk", size(capacity.disk)),
+        ("labels", value(labels.clone()).filter(|_| !labels.is_empty())),
+        ("address", address.and_then(value)),
+    ])
+}
+
+fn driver(driver: &PowerDriver) -> Option<Value> {
+    let mut all = entries([
+        ("driver", value(driver.name.clone())),
+        ("timeout", length(driver.timeout)),
+        ("wake_early", length(driver.wake_early)),
+        ("force_off", value(driver.force_off)),
+    ]);
+    all.extend(driver.settings.iter().map(|(key, text)| (key.clone(), text.as_str().into())));
+    inline(all)
+}
+
+/// In the largest unit that loses nothing.
+fn size(bytes: u64) -> Option<Value> {
+    const UNITS: [(&str, u64); 7] = [
+        ("TiB", 1 << 40),
+        ("TB", 1_000_000_000_000),
+        ("GiB", 1 << 30),
+        ("GB", 1_000_000_000),
+        ("MiB", 1 << 20),
+        ("MB", 1_000_000),
+        ("B", 1),
+    ];
+    let (name, unit) =
+        UNITS.into_iter().find(|&(_, unit)| bytes > 0 && bytes.is_multiple_of(unit))?;
+    value(format!("{}{name}", bytes / unit))
+}
