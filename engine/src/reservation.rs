@@ -237,6 +237,8 @@ pub struct Reservation {
 }
 
 impl Reservation {
+    pub const LARGEST_TEAM: usize = 200;
+
     pub fn interval(&self) -> Interval {
         self.placement.interval()
     }

@@ -5,8 +5,6 @@ use crate::{
     Actor, Change, Claim, Event, Interval, Refusal, Reservation, State, Status, Time, UserName,
 };
 
-const LARGEST_TEAM: usize = 200;
-
 impl State {
     /// Answers a change to a reservation that has left memory: it passes only as a repeat.
     pub fn decide_over(
@@ -108,8 +106,11 @@ impl State {
         self.known_user(&name)?;
         if name == reservation.owner || reservation.team.contains(&name) {
             return Ok(Vec::new());
-        } else if reservation.team.len() >= LARGEST_TEAM {
-            return Err(Refusal::TooMany { what: "teammates on a booking", limit: LARGEST_TEAM });
+        } else if reservation.team.len() >= Reservation::LARGEST_TEAM {
+            return Err(Refusal::TooMany {
+                what: "teammates on a booking",
+                limit: Reservation::LARGEST_TEAM,
+            });
         }
         let team = reservation.team.iter().cloned().chain([name]).collect();
         Ok(vec![Event::TeamChanged { id: reservation.id, team }])
