@@ -7,6 +7,7 @@ mod chart;
 mod client;
 mod demo;
 mod explain;
+mod keys;
 mod list;
 mod nodes;
 mod output;
@@ -15,7 +16,9 @@ mod reservation;
 mod reserve;
 mod serve;
 mod signals;
+mod site;
 mod status;
+mod team;
 mod times;
 mod users;
 mod wait;
@@ -56,6 +59,9 @@ enum Command {
     Demo,
     /// Run the manager of a site
     Serve(serve::Args),
+    /// Make a site file from an inventory, or change the running site
+    #[command(subcommand, after_help = "Example:\n  eridis site import hosts.csv > site.toml")]
+    Site(site::Command),
     #[command(flatten)]
     Call(Call),
     /// Replay a log of jobs, and see what Eridis would have saved
@@ -98,6 +104,15 @@ enum Call {
     Explain { id: String },
     /// Wait until a booking is active, or finished
     Wait(wait::Args),
+    /// Let other users in on a booking
+    #[command(subcommand, after_help = "Example:\n  eridis team add 12 genomics")]
+    Team(team::Command),
+    /// Print what a booking's command printed
+    #[command(after_help = "Example:\n  eridis wait 12 --until finished && eridis output 12")]
+    Output { id: String },
+    /// Manage the SSH keys that let you in to your bookings
+    #[command(after_help = "Example:\n  eridis key add ~/.ssh/id_ed25519.pub")]
+    Key(keys::Args),
     /// List the nodes, with what they have and whether they are on
     #[command(after_help = "Example:\n  eridis nodes --json")]
     Nodes,
@@ -128,6 +143,7 @@ fn main() -> ExitCode {
         Command::Replay(args) => replay::run(args, json),
         Command::Demo => block_on(all_cores(), demo::run(json)),
         Command::Serve(args) => block_on(all_cores(), serve::run(args, json)),
+        Command::Site(command) => block_on(one_thread(), site::run(command, json)),
         Command::Call(command) => block_on(one_thread(), call(command, json)),
         Command::Bench(args) => block_on(one_thread(), bench::run(args, json)),
         Command::Completions { shell } => completions(shell, json),
@@ -172,6 +188,9 @@ async fn call(command: Call, json: bool) -> anyhow::Result<()> {
         Call::List(args) => list::run(client, args).await,
         Call::Explain { id } => explain::run(client, id).await,
         Call::Wait(args) => wait::run(client, args).await,
+        Call::Team(command) => team::run(client, command).await,
+        Call::Output { id } => team::print_output(client, id).await,
+        Call::Key(args) => keys::run(client, args).await,
         Call::Nodes => nodes::run(client).await,
         Call::Agenda(args) => agenda::run(client, args).await,
         Call::Status => status::run(client).await,

@@ -31,6 +31,11 @@ pub fn note(message: impl Display) {
     let _ = writeln!(io::stderr(), "{}", printable(&message.to_string()));
 }
 
+/// Whether a person is there to answer a question.
+pub fn can_ask() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
 /// Aligned columns, wrapped to fit a terminal.
 pub fn table<const N: usize>(
     header: [&str; N],
@@ -55,8 +60,8 @@ fn columns<const N: usize>(rows: impl Iterator<Item = [String; N]>) -> String {
 }
 
 /// Keeps what others wrote from steering the terminal.
-fn printable(text: &str) -> String {
-    text.replace(|letter: char| letter.is_control() && letter != '\n', " ")
+pub fn printable(text: &str) -> String {
+    text.replace(|letter: char| letter.is_control() && !['\n', '\t'].contains(&letter), " ")
 }
 
 pub fn energy(watt_hours: f64) -> String {

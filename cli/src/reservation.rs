@@ -2,7 +2,7 @@
 
 use eridis_engine::Seconds;
 use eridis_formats::hostlist;
-use eridis_proto::v1::{Alternative, Amount, Reservation, ReservationState};
+use eridis_proto::v1::{Alternative, Amount, Notice, Reservation, ReservationState};
 use serde_json::{Value, json};
 
 use crate::output::{self, energy};
@@ -40,6 +40,7 @@ pub fn to_json(reservation: &Reservation) -> Value {
             "saving_wh": alternative.saving_wh,
         })
     });
+    let notice = |notice: &Notice| json!({ "time": rfc3339(notice.time), "text": notice.text });
     let mut value = json!({
         "id": present(&reservation.id),
         "state": state_name(reservation.state()),
@@ -60,6 +61,13 @@ pub fn to_json(reservation: &Reservation) -> Value {
         "movable": reservation.movable,
         "requested_at": rfc3339(reservation.requested_at),
         "request_id": present(&reservation.request_id),
+        "team": reservation.team,
+        "notices": reservation.notices.iter().map(notice).collect::<Value>(),
+        "environment": present(&reservation.environment),
+        "command": (!reservation.command.is_empty()).then_some(&reservation.command),
+        "exit_status": reservation.exit_status,
+        "command_problem": present(&reservation.command_problem),
+        "connect": present(&reservation.connect),
     });
     if let Some(receipt) = reservation.receipt {
         value["receipt"] = json!({
@@ -95,6 +103,7 @@ pub fn details(reservation: &Reservation) -> String {
         rows.push(("Counter-offer", warning.into()));
     }
     rows.extend(placement(reservation));
+    rows.extend(usage(reservation));
     if let Some(receipt) = reservation.receipt {
         let source = if receipt.modelled { "modelled" } else { "measured" };
         let (used, active) = (energy(receipt.energy_wh), length(receipt.duration));
@@ -102,6 +111,23 @@ pub fn details(reservation: &Reservation) -> String {
         rows.push(("Receipt", format!("{used} in {active}, {source} ({covered:.0}% metered)")));
     }
     output::fields(rows)
+}
+
+/// Who gets in and how, what runs, and what has happened.
+fn usage(reservation: &Reservation) -> impl Iterator<Item = (&'static str, String)> {
+    let Reservation { id, team, environment, command, command_problem, connect, .. } = reservation;
+    let ended = |status| format!("{status}; `eridis output {id}` shows what it printed");
+    let rows = [
+        ("Team", team.join(", ")),
+        ("Environment", environment.clone()),
+        ("Connect", connect.clone()),
+        ("Command", shlex::try_join(command.iter().map(String::as_str)).unwrap_or_default()),
+        ("Exit status", reservation.exit_status.map_or_else(|| command_problem.clone(), ended)),
+    ];
+    let notices = reservation.notices.iter();
+    let notices =
+        notices.map(|notice| ("Notice", format!("{}: {}", local(notice.time), notice.text)));
+    rows.into_iter().filter(|(_, text)| !text.is_empty()).chain(notices)
 }
 
 /// When, where and at what cost.

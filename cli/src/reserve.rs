@@ -1,6 +1,6 @@
 //! `eridis reserve`: the request, the offer and the answer.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 
 use anyhow::{Context, bail, ensure};
 use clap::ArgGroup;
@@ -30,7 +30,8 @@ Examples:
   eridis reserve --nodes 4 --for 2h
   eridis reserve --on 'gpu[01-02]' --for 6h --at 'tomorrow 09:00' --yes
   eridis reserve --nodes 8 --label gpu=a100 --for 6h --by +3d --movable
-  eridis reserve --cores 8 --memory 32GiB --gpus 1 --for 1h30m --hold")]
+  eridis reserve --cores 8 --memory 32GiB --gpus 1 --for 1h30m --hold
+  eridis reserve --nodes 1 --for 6h --by +2d --with genomics --yes -- ./train --epochs 9")]
 pub struct Args {
     /// Book this many whole nodes
     #[arg(long, group = "size", value_name = "N", allow_negative_numbers = true)]
@@ -71,6 +72,12 @@ pub struct Args {
     /// Let the start move, within these terms, after the booking is confirmed
     #[arg(long)]
     movable: bool,
+    /// Let this user log in too; may be repeated
+    #[arg(long = "with", value_name = "USER", value_delimiter = ',')]
+    team: Vec<String>,
+    /// Deploy one of the site's environments before the start
+    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    environment: Option<String>,
     /// Make the command safe to repeat: the same id gives the same reservation
     #[arg(long, value_name = "ID")]
     request_id: Option<String>,
@@ -80,6 +87,9 @@ pub struct Args {
     /// Stop at the offer, which is held for `eridis confirm` or `eridis decline`
     #[arg(long, conflicts_with = "yes")]
     hold: bool,
+    /// Run this as you on the first node, and end the booking when it ends. See `eridis output`
+    #[arg(last = true, value_name = "COMMAND")]
+    command: Vec<String>,
 }
 
 fn label(text: &str) -> anyhow::Result<(String, String)> {
@@ -94,7 +104,7 @@ pub fn named_nodes(text: &str) -> anyhow::Result<String> {
 }
 
 pub async fn run(client: &Client, args: Args) -> anyhow::Result<()> {
-    let asks = !args.yes && !args.hold && io::stdin().is_terminal() && io::stderr().is_terminal();
+    let asks = !args.yes && !args.hold && output::can_ask();
     let request = args.into_request()?;
     let offer = send(client, &request).await?;
     let answered = match (request.confirm, asks) {
@@ -125,6 +135,9 @@ impl Args {
             movable: self.movable,
             request_id: self.request_id.unwrap_or_else(new_request_id),
             confirm: self.yes,
+            team: self.team,
+            environment: self.environment.unwrap_or_default(),
+            command: self.command,
         };
         for (key, value) in self.labels {
             let other = request.labels.insert(key.clone(), value.clone());

@@ -57,6 +57,8 @@ impl Error {
 pub enum Failure {
     #[error(transparent)]
     Refused(#[from] Refusal),
+    #[error("the site has changed since the preview, so nothing was applied; preview it again")]
+    SiteChanged,
     #[error("the manager's disk is full, so nothing was changed; ask an operator to free space")]
     DiskFull,
     #[error("the manager has too many calls waiting; try again in a moment")]

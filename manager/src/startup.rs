@@ -33,9 +33,17 @@ pub fn open(
     ledger.check_room();
     ledger.advance();
     if let Some(site) = site {
+        let stored = ledger.state().site();
+        let replaces = !stored.groups.is_empty() && *stored != site;
         ledger
             .execute(&Actor::System, Command::ApplySite(site.into()))
             .map_err(Error::SiteRefused)?;
+        if replaces {
+            tracing::warn!(
+                "the file of --config differs from the stored site, and replaces it. Any change \
+                 that only `eridis site apply` made is undone"
+            );
+        }
     }
     let site = ledger.state().site();
     match ledger.state().inventory().nodes().len() {

@@ -15,6 +15,7 @@ use crate::pinned::{MANAGER_NAME, PinnedAuthority};
 use crate::token;
 use crate::v1::agent_service_client::AgentServiceClient;
 use crate::v1::attendance_service_client::AttendanceServiceClient;
+use crate::v1::inventory_service_client::InventoryServiceClient;
 use crate::v1::meter_service_client::MeterServiceClient;
 use crate::v1::reservation_service_client::ReservationServiceClient;
 use crate::v1::site_service_client::SiteServiceClient;
@@ -71,6 +72,10 @@ impl Connection {
 
     pub fn site(&self) -> SiteServiceClient<Transport> {
         SiteServiceClient::new(self.0.clone()).max_decoding_message_size(LARGEST_REPLY)
+    }
+
+    pub fn inventory(&self) -> InventoryServiceClient<Transport> {
+        InventoryServiceClient::new(self.0.clone()).max_decoding_message_size(LARGEST_REPLY)
     }
 
     pub fn users(&self) -> UserServiceClient<Transport> {

@@ -1,9 +1,10 @@
-//! `eridis reserve` at a terminal.
+//! Questions at a terminal, and those of `eridis reserve`.
 
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{Read, Write};
 use std::os::unix::ffi::OsStrExt;
+use std::process::Command;
 
 use rustix::fs::{Mode, OFlags};
 use rustix::process::Signal;
@@ -15,23 +16,24 @@ use crate::lab::{Lab, next_week};
 
 const END_OF_INPUT: &str = "\x04";
 
-/// A `reserve` that has shown its offer and waits for the answer.
-struct Question {
-    process: Background,
+/// A command that has asked something, and waits for the answer.
+pub struct Question {
+    pub process: Background,
     terminal: File,
-    shown: String,
+    pub shown: String,
 }
 
-impl Question {
-    fn about(lab: &Lab, terms: &str) -> Self {
+impl From<Command> for Question {
+    fn from(mut command: Command) -> Self {
         let ours = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
         grantpt(&ours).and_then(|()| unlockpt(&ours)).unwrap();
         let name = ptsname(&ours, Vec::new()).unwrap();
         let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
         let theirs =
             || rustix::fs::open(OsStr::from_bytes(name.as_bytes()), flags, Mode::empty()).unwrap();
-        let line = format!("reserve --json {terms}");
-        let process = Background::start(lab.command(&line).stdin(theirs()).stderr(theirs()));
+        let process = Background::start(command.stdin(theirs()).stderr(theirs()));
+        // It holds the terminal open, which would hide that the process has ended.
+        drop(command);
         let (mut terminal, mut shown) = (File::from(ours), String::new());
         while !shown.contains("[y/N") {
             let mut chunk = [0; 4_096];
@@ -41,9 +43,19 @@ impl Question {
         }
         Self { process, terminal, shown }
     }
+}
 
-    fn answer(mut self, typed: &str) -> Value {
+impl Question {
+    fn about(lab: &Lab, terms: &str) -> Self {
+        lab.command(&format!("reserve --json {terms}")).into()
+    }
+
+    pub fn reply(&mut self, typed: &str) {
         self.terminal.write_all(typed.as_bytes()).unwrap();
+    }
+
+    pub fn answer(mut self, typed: &str) -> Value {
+        self.reply(typed);
         let reservation = self.process.json().unwrap();
         assert_eq!(self.process.exit_code(), Some(0));
         reservation

@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use eridis_engine::{NodeId, TokenDigest};
-use eridis_proto::v1::{AgentReport, NodeReport, order};
+use eridis_proto::v1::{AccessMode, AccessStatus, AgentReport, NodeReport, order};
 use ipnet::Ipv4Net;
 use tokio::sync::{broadcast, mpsc, oneshot};
 use tokio::time::{Instant, timeout};
@@ -94,6 +94,16 @@ impl Agents {
     /// Of the agent that runs on `node`, since the manager started.
     pub fn report(&self, node: NodeId) -> Option<Seen> {
         self.register().resident(node)?.seen()
+    }
+
+    /// Whether an agent runs on `node`, and has not reported that it leaves access alone. A node
+    /// that has slept since the manager started has not reported at all.
+    pub fn may_enforce(&self, node: NodeId) -> bool {
+        self.register().resident(node).is_some_and(|entry| {
+            let report = entry.report.as_ref().and_then(|(report, _)| report.node.as_ref());
+            let mode = |report: &NodeReport| report.access.as_ref().map(AccessStatus::mode);
+            report.is_none_or(|report| mode(report) == Some(AccessMode::Enforce))
+        })
     }
 
     /// Names each node whose agent has reported or has left. After a lag, look at them all.

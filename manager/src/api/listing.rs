@@ -3,7 +3,7 @@
 use std::borrow::Borrow;
 use std::sync::Arc;
 
-use eridis_engine::{Reservation, ReservationId};
+use eridis_engine::{Actor, Reservation, ReservationId};
 use eridis_proto::v1::{ListReservationsRequest, ListReservationsResponse, ReservationState};
 use itertools::Itertools;
 use tonic::Status;
@@ -36,6 +36,7 @@ struct Page {
 impl Api {
     pub(super) async fn list(
         &self,
+        caller: &Actor,
         request: ListReservationsRequest,
     ) -> Result<ListReservationsResponse, Status> {
         let states = request.states.into_iter().unique().map(ReservationState::try_from);
@@ -52,13 +53,9 @@ impl Api {
         );
         let (live, over) = pages.await?;
         let page = query.merge(live, over);
-        let inventory = self.inventory();
+        let viewer = self.viewer(caller);
         Ok(ListReservationsResponse {
-            reservations: page
-                .found
-                .iter()
-                .map(|one| views::reservation(one, &inventory))
-                .collect(),
+            reservations: page.found.iter().map(|one| viewer.view(one)).collect(),
             next_page_token: paging::token(LIST, page.next),
         })
     }

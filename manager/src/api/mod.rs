@@ -3,13 +3,17 @@
 mod agenda;
 mod agents;
 mod guards;
+mod inventory;
+mod keys;
 mod listing;
 mod paging;
 mod reservations;
 mod site;
 mod status;
 mod terms;
+mod unattended;
 mod users;
+mod viewer;
 pub mod views;
 mod watching;
 
@@ -18,6 +22,7 @@ use std::sync::Arc;
 use eridis_engine::Inventory;
 use eridis_proto::v1::agent_service_server::AgentServiceServer;
 use eridis_proto::v1::attendance_service_server::AttendanceServiceServer;
+use eridis_proto::v1::inventory_service_server::InventoryServiceServer;
 use eridis_proto::v1::reservation_service_server::ReservationServiceServer;
 use eridis_proto::v1::site_service_server::SiteServiceServer;
 use eridis_proto::v1::user_service_server::UserServiceServer;
@@ -63,6 +68,8 @@ pub async fn routes(
     let attendance = AttendanceServiceServer::new(api.clone());
     let reservations =
         ReservationServiceServer::new(api.clone()).max_decoding_message_size(LARGEST_REQUEST);
+    let inventory = InventoryServiceServer::new(api.clone())
+        .max_decoding_message_size(inventory::LARGEST_REQUEST);
     let site = SiteServiceServer::new(api.clone()).max_decoding_message_size(LARGEST_REQUEST);
     let users = UserServiceServer::new(api).max_decoding_message_size(LARGEST_REQUEST);
 
@@ -71,6 +78,7 @@ pub async fn routes(
         eridis_proto::v1::agent_service_server::SERVICE_NAME,
         eridis_proto::v1::attendance_service_server::SERVICE_NAME,
         eridis_proto::v1::reservation_service_server::SERVICE_NAME,
+        eridis_proto::v1::inventory_service_server::SERVICE_NAME,
         eridis_proto::v1::site_service_server::SERVICE_NAME,
         eridis_proto::v1::user_service_server::SERVICE_NAME,
     ] {
@@ -88,6 +96,7 @@ pub async fn routes(
         .add_service(InterceptedService::new(agents, guard.clone()))
         .add_service(InterceptedService::new(attendance, agent_guard))
         .add_service(InterceptedService::new(reservations, guard.clone()))
+        .add_service(InterceptedService::new(inventory, guard.clone()))
         .add_service(InterceptedService::new(site, guard.clone()))
         .add_service(InterceptedService::new(users, guard))
         .prepare()

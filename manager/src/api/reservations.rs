@@ -1,5 +1,7 @@
 //! `ReservationService`.
 
+use std::mem::take;
+
 use eridis_engine::{Actor, Change, Command, OnOffer, Refusal, Reservation, ReservationId};
 use eridis_proto::v1::reservation_service_server::ReservationService;
 use eridis_proto::v1::{self, *};
@@ -14,14 +16,20 @@ impl ReservationService for Api {
     async fn reserve(&self, request: Request<ReserveRequest>) -> Reply<ReserveResponse> {
         let (caller, mut request) = open(request);
         let inventory = self.inventory();
-        let command = Command::Reserve {
-            on_offer: if request.confirm { OnOffer::Confirm } else { OnOffer::Hold },
-            request_id: Some(std::mem::take(&mut request.request_id)).filter(|id| !id.is_empty()),
-            terms: terms::terms(request, &inventory)?,
-        };
-        let booked = self.execute(caller.actor, command).await;
+        let on_offer = if request.confirm { OnOffer::Confirm } else { OnOffer::Hold };
+        let request_id = Some(take(&mut request.request_id)).filter(|id| !id.is_empty());
+        let team = take(&mut request.team);
+        if team.len() > Reservation::LARGEST_TEAM {
+            let most = Reservation::LARGEST_TEAM;
+            return Err(status::invalid("team", format_args!("name at most {most} users")));
+        }
+        let mut terms = terms::terms(request, &inventory)?;
+        self.keep_to_agents(&mut terms, &inventory)?;
+        let (actor, command) =
+            (caller.actor.clone(), Command::Reserve { terms, on_offer, request_id });
+        let booked = self.find(move |ledger| reserve_for_team(ledger, &actor, command, team)).await;
         let booked = booked.map_err(|failure| status::of_request(failure, &inventory))?;
-        Ok(Response::new(ReserveResponse { reservation: self.view(&booked) }))
+        Ok(Response::new(ReserveResponse { reservation: self.view(&caller.actor, &booked) }))
     }
 
     async fn confirm(&self, request: Request<ConfirmRequest>) -> Reply<ConfirmResponse> {
@@ -51,19 +59,44 @@ impl ReservationService for Api {
         Ok(Response::new(ChangeEndResponse { reservation }))
     }
 
+    async fn add_teammate(
+        &self,
+        request: Request<AddTeammateRequest>,
+    ) -> Reply<AddTeammateResponse> {
+        let change = Change::AddTeammate(request.get_ref().user.as_str().into());
+        let reservation = self.change(request.map(|asked| asked.id), change).await?;
+        Ok(Response::new(AddTeammateResponse { reservation }))
+    }
+
+    async fn remove_teammate(
+        &self,
+        request: Request<RemoveTeammateRequest>,
+    ) -> Reply<RemoveTeammateResponse> {
+        let change = Change::RemoveTeammate(request.get_ref().user.as_str().into());
+        let reservation = self.change(request.map(|asked| asked.id), change).await?;
+        Ok(Response::new(RemoveTeammateResponse { reservation }))
+    }
+
+    async fn get_output(&self, request: Request<GetOutputRequest>) -> Reply<GetOutputResponse> {
+        let (caller, request) = open(request);
+        self.output(&caller.actor, terms::id(&request.id)?).await.map(Response::new)
+    }
+
     async fn get_reservation(
         &self,
         request: Request<GetReservationRequest>,
     ) -> Reply<GetReservationResponse> {
-        let found = self.get(terms::id(&request.get_ref().id)?).await?;
-        Ok(Response::new(GetReservationResponse { reservation: self.view(&found) }))
+        let (caller, request) = open(request);
+        let found = self.get(terms::id(&request.id)?).await?;
+        Ok(Response::new(GetReservationResponse { reservation: self.view(&caller.actor, &found) }))
     }
 
     async fn explain(&self, request: Request<ExplainRequest>) -> Reply<ExplainResponse> {
-        let found = self.get(terms::id(&request.get_ref().id)?).await?;
+        let (caller, request) = open(request);
+        let found = self.get(terms::id(&request.id)?).await?;
         let (explanation, inventory) = (&found.placement.explanation, self.inventory());
         Ok(Response::new(ExplainResponse {
-            reservation: self.view(&found),
+            reservation: self.view(&caller.actor, &found),
             reason: explanation.reason.to_string(),
             taken: views::choices(&explanation.taken, &inventory),
             passed_over: views::choices(&explanation.passed_over, &inventory),
@@ -74,7 +107,8 @@ impl ReservationService for Api {
         &self,
         request: Request<ListReservationsRequest>,
     ) -> Reply<ListReservationsResponse> {
-        self.list(request.into_inner()).await.map(Response::new)
+        let (caller, request) = open(request);
+        self.list(&caller.actor, request).await.map(Response::new)
     }
 
     type WatchReservationsStream = watching::Stream;
@@ -85,7 +119,7 @@ impl ReservationService for Api {
     ) -> Reply<watching::Stream> {
         let (caller, request) = open(request);
         let id = (!request.id.is_empty()).then(|| terms::id(&request.id)).transpose()?;
-        self.watch(caller.token, id).await.map(Response::new)
+        self.watch(caller, id).await.map(Response::new)
     }
 }
 
@@ -102,11 +136,11 @@ impl Api {
             .await
         {
             Err(Failure::Refused(Refusal::UnknownReservation(_))) => {
-                self.change_over(caller.actor, id, change).await
+                self.change_over(caller.actor.clone(), id, change).await
             }
             changed => changed,
         };
-        Ok(self.view(&changed?))
+        Ok(self.view(&caller.actor, &changed?))
     }
 
     /// A change to a reservation that has left memory is either a repeat or refused.
@@ -130,7 +164,7 @@ impl Api {
         self.find(move |ledger| ledger.execute(&actor, command)?.ok_or(Failure::Internal)).await
     }
 
-    async fn get(&self, id: ReservationId) -> Result<Reservation, Failure> {
+    pub(super) async fn get(&self, id: ReservationId) -> Result<Reservation, Failure> {
         self.find(move |_| Ok(id)).await
     }
 
@@ -146,9 +180,30 @@ impl Api {
         self.writer.run_then(live, |(id, live), outlet| or_archived(id, live, outlet)).await
     }
 
-    fn view(&self, reservation: &Reservation) -> Option<v1::Reservation> {
-        Some(views::reservation(reservation, &self.inventory()))
+    fn view(&self, caller: &Actor, reservation: &Reservation) -> Option<v1::Reservation> {
+        Some(self.viewer(caller).view(reservation))
     }
+}
+
+/// The team is checked first, so that a slip in a name books nothing.
+fn reserve_for_team(
+    ledger: &mut Ledger,
+    actor: &Actor,
+    reserve: Command,
+    team: Vec<String>,
+) -> Result<ReservationId, Failure> {
+    if let Some(unknown) = team.iter().find(|name| ledger.state().role(name).is_none()) {
+        return Err(Refusal::UnknownUser(unknown.as_str().into()).into());
+    }
+    let id = ledger.execute(actor, reserve)?.ok_or(Failure::Internal)?;
+    // A repeated request may be about a reservation that is over.
+    if ledger.state().reservation(id).is_some() {
+        for name in team {
+            ledger
+                .execute(actor, Command::Change { id, change: Change::AddTeammate(name.into()) })?;
+        }
+    }
+    Ok(id)
 }
 
 pub fn or_archived(

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use eridis_engine::{Inventory, Refusal, RefusalKind};
+use eridis_formats::FileError;
 use eridis_proto::errors;
 use eridis_proto::v1::CounterOffer;
 use tonic::{Code, Status};
@@ -61,6 +62,26 @@ pub fn agent_replaced() -> Status {
     status(Code::Aborted, "AGENT_REPLACED", message, None)
 }
 
+pub fn private(what: &str, whose: &str) -> Status {
+    status(Code::PermissionDenied, "PRIVATE", format_args!("{what} is only for {whose}"), None)
+}
+
+pub fn bad_site(error: FileError) -> Status {
+    status(Code::InvalidArgument, "BAD_SITE", error, None)
+}
+
+pub fn no_agent(what: &str, nodes: &str) -> Status {
+    let message = format!(
+        "{what} needs nodes whose agent runs with --enforce-access, and there is none on {nodes}; \
+         choose other nodes, or book without it"
+    );
+    status(Code::FailedPrecondition, "NO_AGENT", message, None)
+}
+
+pub fn no_output(message: impl Display) -> Status {
+    status(Code::NotFound, "NO_OUTPUT", message, None)
+}
+
 pub fn lagged(missed: u64) -> Status {
     let message = format!("the stream fell behind by {missed} changes; watch again, then list");
     status(Code::Aborted, "WATCH_LAGGED", message, None)
@@ -102,6 +123,7 @@ impl From<Failure> for Status {
     fn from(failure: Failure) -> Self {
         let (code, reason) = match &failure {
             Failure::Refused(refusal) => (code(refusal), refusal.reason()),
+            Failure::SiteChanged => (Code::Aborted, "SITE_CHANGED"),
             Failure::DiskFull => (Code::ResourceExhausted, "DISK_FULL"),
             Failure::Overloaded => (Code::Unavailable, "OVERLOADED"),
             Failure::Stopping => (Code::Unavailable, "STOPPING"),

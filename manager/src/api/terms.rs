@@ -11,6 +11,7 @@ use tonic::Status;
 use super::status::invalid;
 use crate::error::Failure;
 
+const LONGEST_COMMAND: usize = 16 << 10;
 /// Those of a valid `Timestamp`.
 const YEARS_1_TO_9999: std::ops::RangeInclusive<i64> = -62_135_596_800..=253_402_300_799;
 
@@ -42,7 +43,23 @@ pub fn terms(request: ReserveRequest, inventory: &Inventory) -> Result<Terms, St
     };
     let labels = request.labels.into_iter().collect();
     let duration = length(request.duration)?;
-    Ok(Terms { among, labels, movable: request.movable, ..Terms::new(size, duration, timing) })
+    let environment = Some(request.environment).filter(|name| !name.is_empty());
+    let (command, movable) = (command(request.command)?, request.movable);
+    Ok(Terms { size, among, labels, duration, timing, movable, environment, command })
+}
+
+fn command(words: Vec<String>) -> Result<Vec<String>, Status> {
+    if words.iter().map(|word| word.len() + 1).sum::<usize>() > LONGEST_COMMAND {
+        return Err(invalid(
+            "command",
+            format_args!("it is over {LONGEST_COMMAND} bytes; use a script"),
+        ));
+    } else if words.first().is_some_and(String::is_empty)
+        || words.iter().any(|word| word.contains('\0'))
+    {
+        return Err(invalid("command", "name a program, and use no NUL character"));
+    }
+    Ok(words)
 }
 
 /// `None` for an empty field.

@@ -24,12 +24,21 @@ impl UserService for Api {
     }
 
     async fn list_users(&self, request: Request<ListUsersRequest>) -> Reply<ListUsersResponse> {
-        let from: String = paging::start(LIST, &request.get_ref().page_token)?;
-        let size = paging::size(request.get_ref().page_size);
+        let (caller, request) = open(request);
+        let from: String = paging::start(LIST, &request.page_token)?;
+        let size = paging::size(request.page_size);
+        let is_operator = self.viewer(&caller.actor).is_operator;
         let page = self.writer.run(move |ledger| {
             let mut rest = ledger.state().users().skip_while(|(name, _)| ***name < *from);
-            let users =
-                rest.by_ref().take(size).map(|(name, role)| views::user(name, role)).collect();
+            let view = |(name, role): (&UserName, Role)| {
+                let user = ledger
+                    .state()
+                    .user(name)
+                    .filter(|_| is_operator || *name == caller.actor.name());
+                let account = user.and_then(|user| user.account.clone()).unwrap_or_default();
+                User { account, ..views::user(name, role) }
+            };
+            let users = rest.by_ref().take(size).map(view).collect();
             let next_page_token = paging::token(LIST, rest.next().map(|(name, _)| name));
             Ok(ListUsersResponse { users, next_page_token })
         });
@@ -53,6 +62,50 @@ impl UserService for Api {
         self.writer.run(move |ledger| ledger.execute(&caller.actor, remove)).await?;
         tracing::info!(user = request.name, %by, "user removed");
         Ok(Response::new(RemoveUserResponse {}))
+    }
+
+    async fn map_account(&self, request: Request<MapAccountRequest>) -> Reply<MapAccountResponse> {
+        let (caller, MapAccountRequest { name, account }) = open(request);
+        check_account(&account).map_err(|problem| status::invalid("account", problem))?;
+        let by = caller.actor.name();
+        let mapped = Some(account.clone()).filter(|account| !account.is_empty());
+        let map = Command::MapAccount { name: name.as_str().into(), account: mapped };
+        self.writer.run(move |ledger| ledger.execute(&caller.actor, map)).await?;
+        tracing::info!(user = name, account, %by, "account mapped");
+        Ok(Response::new(MapAccountResponse {}))
+    }
+
+    async fn add_keys(&self, request: Request<AddKeysRequest>) -> Reply<AddKeysResponse> {
+        let (caller, AddKeysRequest { user, keys }) = open(request);
+        let keys = self.add_to_keys(caller.actor, &user, &keys).await?;
+        Ok(Response::new(AddKeysResponse { keys }))
+    }
+
+    async fn list_keys(&self, request: Request<ListKeysRequest>) -> Reply<ListKeysResponse> {
+        let (caller, request) = open(request);
+        Ok(Response::new(ListKeysResponse { keys: self.keys(&caller.actor, &request.user).await? }))
+    }
+
+    async fn remove_key(&self, request: Request<RemoveKeyRequest>) -> Reply<RemoveKeyResponse> {
+        let (caller, RemoveKeyRequest { user, fingerprint }) = open(request);
+        let keys = self.remove_from_keys(caller.actor, &user, &fingerprint).await?;
+        Ok(Response::new(RemoveKeyResponse { keys }))
+    }
+}
+
+/// Each node also refuses its own system accounts.
+fn check_account(name: &str) -> Result<(), &'static str> {
+    let plain = |letter: char| letter.is_ascii_alphanumeric() || "._-@".contains(letter);
+    let is_number = !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_digit());
+    if name.len() > 64 || name.starts_with(['-', '.', '@']) || is_number || !name.chars().all(plain)
+    {
+        Err("give an account's name, of up to 64 letters, digits and . _ - @")
+    } else if name.eq_ignore_ascii_case("root") {
+        Err("no booking lets anyone in as root; give an ordinary account")
+    } else if eridis_proto::account::is_reserved(name) {
+        Err("such names are for the accounts that Eridis makes; give another")
+    } else {
+        Ok(())
     }
 }
 

@@ -1,8 +1,8 @@
 //! Engine values, as the messages of replies.
 
 use eridis_engine::{
-    AlternativeKind, Amount, Estimate, Inventory, NodeChoice, NodeSet, Placement, PowerState,
-    Reservation, Role, Seconds, Share, StartReason, Status, Time,
+    AlternativeKind, Amount, Estimate, Inventory, NodeChoice, NodeSet, Notice, Placement,
+    PowerState, Reservation, Role, Seconds, Share, StartReason, Status, Time,
 };
 use eridis_formats::hostlist;
 use eridis_proto::{Duration, Timestamp, v1};
@@ -19,6 +19,7 @@ pub fn hostlist(nodes: &NodeSet, inventory: &Inventory) -> String {
     hostlist::fold(inventory.names(nodes))
 }
 
+/// What every user may see of it.
 pub fn reservation(reservation: &Reservation, inventory: &Inventory) -> v1::Reservation {
     let Placement { claims, explanation, .. } = &reservation.placement;
     let interval = reservation.interval();
@@ -55,7 +56,15 @@ pub fn reservation(reservation: &Reservation, inventory: &Inventory) -> v1::Rese
         movable: reservation.terms.movable,
         requested_at: time(reservation.requested_at),
         request_id: reservation.request_id.clone().unwrap_or_default(),
+        team: reservation.team.iter().map(ToString::to_string).collect(),
+        notices: reservation.notices.iter().map(notice).collect(),
+        environment: reservation.terms.environment.clone().unwrap_or_default(),
+        ..<_>::default()
     }
+}
+
+fn notice(Notice { at, text }: &Notice) -> v1::Notice {
+    v1::Notice { time: time(*at), text: text.clone() }
 }
 
 pub fn counter_offer(offer: &Placement, inventory: &Inventory) -> v1::CounterOffer {
@@ -125,5 +134,5 @@ pub fn user(name: &str, role: Role) -> v1::User {
         Role::User => v1::Role::User,
         Role::Operator => v1::Role::Operator,
     };
-    v1::User { name: name.into(), role: role.into() }
+    v1::User { name: name.into(), role: role.into(), account: String::new() }
 }

@@ -1,13 +1,14 @@
 //! The stream of changes.
 
-use eridis_engine::{Reservation, ReservationId, TokenDigest};
+use eridis_engine::{Reservation, ReservationId};
 use eridis_proto::v1::WatchReservationsResponse;
 use futures::stream::{self, BoxStream, StreamExt};
 use tokio::sync::broadcast::error::RecvError;
 use tonic::Status;
 
+use super::guards::Caller;
 use super::reservations::or_archived;
-use super::{Api, status, views};
+use super::{Api, status};
 use crate::stopped;
 use crate::writer::Changes;
 
@@ -15,7 +16,7 @@ pub type Stream = BoxStream<'static, Result<WatchReservationsResponse, Status>>;
 
 struct Watcher {
     api: Api,
-    token: TokenDigest,
+    caller: Caller,
     first: Option<Reservation>,
     /// `None` if nothing more will change.
     changes: Option<Changes>,
@@ -26,7 +27,7 @@ struct Watcher {
 impl Api {
     pub(super) async fn watch(
         &self,
-        token: TokenDigest,
+        caller: Caller,
         id: Option<ReservationId>,
     ) -> Result<Stream, Status> {
         let subscribed = self.writer.run_then(
@@ -38,7 +39,7 @@ impl Api {
             },
         );
         let (first, changes) = subscribed.await?;
-        let watcher = Watcher { api: self.clone(), token, first, changes, single: id.is_some() };
+        let watcher = Watcher { api: self.clone(), caller, first, changes, single: id.is_some() };
         Ok(stream::try_unfold(watcher, async |mut watcher| {
             Ok(watcher.next().await?.map(|change| (change, watcher)))
         })
@@ -60,13 +61,13 @@ impl Watcher {
                 () = stopped(self.api.stop.clone()) => return Err(status::stream_stopped()),
             },
         };
-        if !self.api.writer.roster().tokens.contains_key(&self.token) {
+        if !self.api.writer.roster().tokens.contains_key(&self.caller.token) {
             return Err(status::bad_token());
         }
         if self.single && !changed.status.is_live() {
             self.changes = None;
         }
-        let reservation = Some(views::reservation(&changed, &self.api.inventory()));
+        let reservation = Some(self.api.viewer(&self.caller.actor).view(&changed));
         Ok(Some(WatchReservationsResponse { reservation }))
     }
 }

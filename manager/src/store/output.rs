@@ -41,7 +41,6 @@ impl Store {
         self.tree.replace(KEPT, &[(KEPT.into(), encode(&kept))].into())
     }
 
-    #[allow(dead_code)]
     pub fn output(&self, id: ReservationId) -> Result<Option<Vec<u8>>, Error> {
         self.tree.get(&key(OUTPUT, id.0))
     }

@@ -13,7 +13,7 @@ use tokio::sync::{oneshot, watch};
 
 use self::committer::{Batch, Effect};
 pub use self::ledger::Ledger;
-pub use self::outlet::{Changes, Outlet, Roster};
+pub use self::outlet::{Changes, Outlet, Roster, Users};
 use crate::error::{Error, Failure};
 use crate::store::Store;
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use eridis_engine::{Inventory, Reservation, ReservationId, State, TokenDigest, UserName};
+use eridis_engine::{Inventory, Reservation, ReservationId, Role, State, TokenDigest, UserName};
 use tokio::sync::{broadcast, watch};
 
 use crate::store::Store;
@@ -14,16 +14,23 @@ const BACKLOG_OF_ONE: usize = 128;
 
 pub type Changes = broadcast::Receiver<Arc<Reservation>>;
 
+/// Each with the account that they have on nodes, unless the nodes make one.
+pub type Users = BTreeMap<UserName, (Role, Option<String>)>;
+
 /// What every call needs and seldom changes, so that calls can read it without the writer.
 pub struct Roster {
     pub inventory: Arc<Inventory>,
     pub tokens: BTreeMap<TokenDigest, UserName>,
+    pub users: Arc<Users>,
 }
 
 impl Roster {
     pub fn of(state: &State) -> Self {
         let tokens = state.tokens().map(|(token, name)| (*token, name.clone())).collect();
-        Self { inventory: state.inventory().clone(), tokens }
+        let account = |name: &str| state.account(name).map(String::from);
+        let users =
+            state.users().map(|(name, role)| (name.clone(), (role, account(name)))).collect();
+        Self { inventory: state.inventory().clone(), users: Arc::new(users), tokens }
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod booking;
 mod clock;
+mod commands;
 mod harness;
 mod power;
 mod reading;

@@ -1,0 +1,150 @@
+//! `eridis site`.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::{bail, ensure};
+use eridis_formats::{import, site};
+use eridis_proto::v1::{
+    ApplySiteRequest, ApplySiteResponse, Difference, GetSiteRequest, NodeChanges,
+};
+use serde_json::{Value, json};
+
+use crate::client::{Client, retrying};
+use crate::output;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Print a site file, made from slurm.conf, Grid'5000 JSON, or a table or list of hosts
+    #[command(after_help = "\
+A table has a header with a name column, and may have cores, memory, gpus, disk, address, bmc and
+label:KEY. No node gets a power driver.
+
+Examples:
+  eridis site import /etc/slurm/slurm.conf > site.toml
+  eridis site import hosts.csv > site.toml
+  eridis site import reference-repository/data/grid5000/sites/lyon > site.toml")]
+    Import {
+        /// - is standard input. A folder is searched for Grid'5000 JSON
+        #[arg(required = true, value_name = "FILE")]
+        paths: Vec<PathBuf>,
+    },
+    /// Preview a changed site file, and apply it without a restart
+    Apply(Apply),
+    /// Print the running site as a site file, with every default spelled out
+    #[command(after_help = "Example:\n  eridis site show > site.toml")]
+    Show,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+A manager that restarts with --config applies that file again, so change that very file.
+
+Examples:
+  eridis site apply site.toml
+  eridis site apply site.toml --dry-run --json")]
+pub struct Apply {
+    file: PathBuf,
+    /// Apply it without asking
+    #[arg(long, short)]
+    yes: bool,
+    /// Stop at the preview; exit 1 if the site would be refused
+    #[arg(long, conflicts_with = "yes")]
+    dry_run: bool,
+}
+
+pub async fn run(command: Command, json: bool) -> anyhow::Result<()> {
+    match command {
+        Command::Import { paths } => {
+            let import::Imported { text, notes } = import::import(&paths)?;
+            notes.iter().for_each(|note| output::note(format_args!("note: {note}")));
+            output::emit(json, &json!({ "toml": text, "notes": notes }), || text.clone())
+        }
+        Command::Apply(args) => apply(args, json).await,
+        Command::Show => {
+            let mut api = Client::from_environment(json).await?.connection.inventory();
+            let site = api.get_site(GetSiteRequest {}).await?.into_inner();
+            output::emit(json, &json!({ "toml": site.toml, "etag": site.etag }), || site.toml)
+        }
+    }
+}
+
+async fn apply(args: Apply, json: bool) -> anyhow::Result<()> {
+    let (toml, file_name) = site::read_text(&args.file)?;
+    let mut api = Client::from_environment(json).await?.connection.inventory();
+    let request = ApplySiteRequest { toml, file_name, validate_only: true, etag: String::new() };
+    let preview = api.apply_site(request.clone()).await?.into_inner();
+    let can_apply = preview.differs && preview.refusal.is_empty() && !args.dry_run;
+    let asks = can_apply && !args.yes && output::can_ask();
+    let accepted = can_apply && (args.yes || asks && ask(&preview)?);
+    if accepted {
+        let request =
+            ApplySiteRequest { validate_only: false, etag: preview.etag.clone(), ..request };
+        retrying(async || api.apply_site(request.clone()).await).await?;
+    }
+    let outcome = match (accepted, preview.differs) {
+        (true, _) => {
+            "Applied. A manager that restarts with --config applies that file again, so keep it \
+             up to date."
+        }
+        (_, true) => "Not applied.",
+        (_, false) => "Nothing to change.",
+    };
+    output::emit(json, &to_json(&preview, accepted), || match asks || !preview.differs {
+        true => outcome.into(),
+        false => format!("{}\n\n{outcome}", to_text(&preview)),
+    })?;
+    ensure!(preview.refusal.is_empty(), preview.refusal);
+    if can_apply && !accepted && !asks {
+        bail!("there is no terminal to ask at; add --yes to apply this, or --dry-run to only look");
+    }
+    Ok(())
+}
+
+fn ask(preview: &ApplySiteResponse) -> anyhow::Result<bool> {
+    output::note(format_args!("{}\n", to_text(preview)));
+    write!(io::stderr(), "Apply it? [y/N] ")?;
+    let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
+    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
+}
+
+fn to_text(preview: &ApplySiteResponse) -> String {
+    let line = |Difference { key, before, after }: &Difference| match (&**before, &**after) {
+        ("", _) => format!("{key} = {after}"),
+        (_, "") => format!("{key} is dropped; it was {before}"),
+        _ => format!("{key} = {after}; it was {before}"),
+    };
+    let lines = |all: &[Difference]| all.iter().map(line).collect::<Vec<_>>().join("\n");
+    let nodes = |one: &NodeChanges| format!("{}\n{}", one.hostlist, lines(&one.differences));
+    let rows = (preview.added.iter().map(|added| ("Add", nodes(added))))
+        .chain([("Remove", preview.removed.clone())])
+        .chain(preview.changed.iter().map(|changed| ("Change", nodes(changed))))
+        .chain([("Rules", lines(&preview.rules))])
+        .chain([("Bookings in the way", preview.in_the_way.join(", "))]);
+    let rows: Vec<_> = rows.filter(|(_, text)| !text.is_empty()).collect();
+    match rows.is_empty() {
+        true => "Only the order or the grouping of nodes changes.".into(),
+        false => output::fields(rows),
+    }
+}
+
+fn to_json(preview: &ApplySiteResponse, applied: bool) -> Value {
+    let present = |text: &String| (!text.is_empty()).then(|| text.clone());
+    let differences = |all: &[Difference]| -> Value {
+        let view = |one: &Difference| json!({ "key": one.key, "before": present(&one.before), "after": present(&one.after) });
+        all.iter().map(view).collect()
+    };
+    let nodes = |all: &[NodeChanges]| -> Value {
+        let view = |one: &NodeChanges| json!({ "hostlist": one.hostlist, "differences": differences(&one.differences) });
+        all.iter().map(view).collect()
+    };
+    json!({
+        "differs": preview.differs,
+        "applied": applied,
+        "added": nodes(&preview.added),
+        "removed": present(&preview.removed),
+        "changed": nodes(&preview.changed),
+        "rules": differences(&preview.rules),
+        "in_the_way": preview.in_the_way,
+    })
+}

@@ -1,0 +1,101 @@
+//! `InventoryService`.
+
+use std::sync::Arc;
+
+use eridis_engine::{Actor, Command, Inventory, Refusal, Site};
+use eridis_formats::site;
+use eridis_proto::token::sha256;
+use eridis_proto::v1::inventory_service_server::InventoryService;
+use eridis_proto::v1::*;
+use tonic::{Request, Response, Status};
+
+use super::{Api, Reply, open, status};
+use crate::error::Failure;
+use crate::writer::Ledger;
+
+/// A site file, with room for the rest of its message.
+pub const LARGEST_REQUEST: usize = (site::MOST_MIB as usize + 1) << 20;
+
+#[tonic::async_trait]
+impl InventoryService for Api {
+    async fn get_site(&self, request: Request<GetSiteRequest>) -> Reply<GetSiteResponse> {
+        let inventory = self.inventory_for(&open(request).0.actor)?;
+        let toml = off_the_runtime(move || site::to_toml(inventory.site())).await?;
+        Ok(Response::new(GetSiteResponse { etag: etag(&toml), toml }))
+    }
+
+    async fn apply_site(&self, request: Request<ApplySiteRequest>) -> Reply<ApplySiteResponse> {
+        let (caller, request) = open(request);
+        let ApplySiteRequest { toml, file_name, validate_only, etag } = request;
+        let seen = self.inventory_for(&caller.actor)?;
+        let before = seen.clone();
+        let compared = off_the_runtime(move || {
+            site::parse(&toml, &file_name).map(|site| (preview(before.site(), &site), site))
+        });
+        let (mut reply, site) = compared.await?.map_err(status::bad_site)?;
+        if !reply.differs {
+            return Ok(Response::new(reply));
+        } else if !etag.is_empty() && etag != reply.etag {
+            return Err(Failure::SiteChanged.into());
+        }
+        let (actor, command) = (caller.actor.clone(), Command::ApplySite(site.into()));
+        let decide = move |ledger: &mut Ledger| {
+            if ledger.state().site() != seen.site() {
+                Err(Failure::SiteChanged)
+            } else if validate_only {
+                Ok(ledger.state().decide(ledger.now(), &actor, command).err())
+            } else {
+                ledger.execute(&actor, command).map(|_| None)
+            }
+        };
+        if let Some(refusal) = self.writer.run(decide).await? {
+            if let Refusal::NodesBooked { reservations, .. } = &refusal {
+                reply.in_the_way = reservations.iter().map(ToString::to_string).collect();
+            }
+            reply.refusal = refusal.to_string();
+        } else if !validate_only {
+            tracing::info!(by = %caller.actor.name(), "site changed");
+        }
+        Ok(Response::new(reply))
+    }
+}
+
+impl Api {
+    /// The site says how to reach each power switch, so it is not for everyone.
+    fn inventory_for(&self, actor: &Actor) -> Result<Arc<Inventory>, Status> {
+        match self.viewer(actor).is_operator {
+            true => Ok(self.inventory()),
+            false => Err(status::private("the site file", "operators")),
+        }
+    }
+}
+
+/// A large site takes long enough to hold up other calls.
+async fn off_the_runtime<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Failure> {
+    tokio::task::spawn_blocking(work).await.map_err(|_| Failure::Internal)
+}
+
+fn etag(toml: &str) -> String {
+    hex::encode(&sha256(toml.as_bytes())[..12])
+}
+
+fn preview(before: &Site, after: &Site) -> ApplySiteResponse {
+    let site::Changes { added, removed, changed, rules } = site::changes(before, after);
+    let nodes = |(hostlist, how)| NodeChanges { hostlist, differences: differences(how) };
+    ApplySiteResponse {
+        etag: etag(&site::to_toml(before)),
+        differs: before != after,
+        added: added.into_iter().map(nodes).collect(),
+        removed,
+        changed: changed.into_iter().map(nodes).collect(),
+        rules: differences(rules),
+        ..<_>::default()
+    }
+}
+
+fn differences(all: Vec<site::Difference>) -> Vec<Difference> {
+    let view = |site::Difference { key, before, after }| Difference { key, before, after };
+    all.into_iter().map(view).collect()
+}

@@ -1,0 +1,60 @@
+//! Bookings that have something done on their nodes: a command, or an environment.
+
+use eridis_engine::{Actor, Inventory, NodeSet, ReservationId, Size, Terms};
+use eridis_proto::v1::GetOutputResponse;
+use tonic::Status;
+
+use super::{Api, status, views};
+use crate::error::Failure;
+
+impl Api {
+    /// Keeps such a booking to nodes that can do it, since nobody may be there to see it fail.
+    pub(super) fn keep_to_agents(
+        &self,
+        terms: &mut Terms,
+        inventory: &Inventory,
+    ) -> Result<(), Status> {
+        let what = match (terms.command.is_empty(), &terms.environment) {
+            (false, _) => "a command",
+            // The engine refuses one that the site does not have.
+            (_, Some(name)) if inventory.site().environments.contains_key(name) => "an environment",
+            _ => return Ok(()),
+        };
+        let mut pool = inventory.with_labels(&terms.labels).map_err(Failure::from)?;
+        if let Some(among) = &terms.among {
+            pool = pool.intersection(among);
+        }
+        let able: NodeSet = pool.iter().filter(|&node| self.agents.may_enforce(node)).collect();
+        let needed = if let Size::Nodes(count) = terms.size { count } else { 1 };
+        if able.len() < pool.len() {
+            if able.len() < needed {
+                let lacking = views::hostlist(&pool.without(&able), inventory);
+                return Err(status::no_agent(what, &lacking));
+            }
+            terms.among = Some(able);
+        }
+        Ok(())
+    }
+
+    pub(super) async fn output(
+        &self,
+        actor: &Actor,
+        id: ReservationId,
+    ) -> Result<GetOutputResponse, Status> {
+        let found = self.get(id).await?;
+        if !self.viewer(actor).is_insider(&found) {
+            return Err(status::private("a booking's output", "its owner, its team and operators"));
+        }
+        let read = self.writer.run_then(|_| Ok(()), move |(), outlet| Ok(outlet.store.output(id)?));
+        let cause = match (read.await?, found.exit_status) {
+            (Some(output), exit_status) => return Ok(GetOutputResponse { output, exit_status }),
+            _ if found.terms.command.is_empty() => "it has no command; give one after --".into(),
+            _ if found.status.is_live() => {
+                format!("it comes once the command ends; try `eridis wait {id} --until finished`")
+            }
+            (_, Some(_)) => "it has made room for newer output".into(),
+            (_, None) => "its command never ran, or its node has not reported on it yet".into(),
+        };
+        Err(status::no_output(format_args!("the reservation {id} has no output: {cause}")))
+    }
+}

@@ -1,0 +1,81 @@
+//! A reservation as one caller may see it.
+
+use std::sync::Arc;
+
+use eridis_engine::{Actor, Inventory, Reservation, Role, Status, UserName};
+use eridis_formats::site::address_of;
+use eridis_proto::{account, v1};
+
+use super::{Api, views};
+use crate::agents::{Agents, command_node};
+use crate::writer::Users;
+
+pub struct Viewer {
+    pub is_operator: bool,
+    name: UserName,
+    users: Arc<Users>,
+    inventory: Arc<Inventory>,
+    agents: Agents,
+}
+
+impl Api {
+    pub(super) fn viewer(&self, actor: &Actor) -> Viewer {
+        let (name, roster) = (actor.name(), self.writer.roster());
+        let user = roster.users.get(&name);
+        Viewer {
+            is_operator: user.is_some_and(|(role, _)| *role == Role::Operator),
+            users: roster.users.clone(),
+            inventory: roster.inventory.clone(),
+            agents: self.agents.clone(),
+            name,
+        }
+    }
+}
+
+impl Viewer {
+    /// Whether they may read the command and its output.
+    pub fn is_insider(&self, reservation: &Reservation) -> bool {
+        self.is_operator || self.is_member(reservation)
+    }
+
+    fn is_member(&self, reservation: &Reservation) -> bool {
+        reservation.owner == self.name || reservation.team.contains(&self.name)
+    }
+
+    pub fn view(&self, reservation: &Reservation) -> v1::Reservation {
+        let mut view = views::reservation(reservation, &self.inventory);
+        if self.is_insider(reservation) {
+            view.command.clone_from(&reservation.terms.command);
+            view.exit_status = reservation.exit_status;
+            view.command_problem = self.command_problem(reservation).unwrap_or_default();
+            view.connect = self.connect(reservation).unwrap_or_default();
+        }
+        view
+    }
+
+    fn command_problem(&self, reservation: &Reservation) -> Option<String> {
+        if reservation.terms.command.is_empty() || reservation.exit_status.is_some() {
+            return None;
+        }
+        let node = command_node(&reservation.claims_in_use())?;
+        let name = self.inventory.name(node);
+        if reservation.status == Status::Finished {
+            return Some(format!("{name} has not reported that it ran to its end"));
+        }
+        (reservation.status.is_live() && !self.agents.may_enforce(node))
+            .then(|| format!("it will not run unless {name} has an agent with --enforce-access"))
+    }
+
+    fn connect(&self, reservation: &Reservation) -> Option<String> {
+        let user = if self.is_member(reservation) { &self.name } else { &reservation.owner };
+        let node =
+            command_node(&reservation.claims_in_use()).filter(|_| reservation.status.is_live())?;
+        let address = address_of(self.inventory.name(node), self.inventory.group(node)?);
+        // Where no agent makes an account, the user's own is all that there is.
+        let made = || self.agents.may_enforce(node).then(|| account::made_for(user));
+        Some(match self.users.get(user)?.1.clone().or_else(made) {
+            Some(account) => format!("ssh {account}@{address}"),
+            None => format!("ssh {address}"),
+        })
+    }
+}
