@@ -90,22 +90,36 @@ pub(super) fn read(input: Input, hosts: &mut Hosts) -> Result<(), FileError> {
     let known = |row: &Row| row.cells().filter_map(Column::of).collect::<Vec<_>>();
     let names_nodes = |row: &Row| known(row).iter().any(|(column, _)| *column == Column::Name);
     // A title such as "Hosts" looks like a header too, so the fuller match goes first.
-    let table = Table::find(&input, |row| names_nodes(row) && known(row).len() > 1).or_else(|| {
-        Table::find(&input, |row| row.cells().any(|head| NAME_HEADS.contains(&&*squeezed(head))))
-    });
+    let has_name_head = |row: &Row| row.cells().any(|head| NAME_HEADS.contains(&&*squeezed(head)));
+    let table = Table::find(&input, |row| names_nodes(row) && known(row).len() > 1)
+        .or_else(|| Table::find(&input, |row| has_name_head(row) && filled_cells(row) > 1))
+        .or_else(|| Table::find(&input, has_name_head));
     match table {
         Some(table) => read_table(&table, input, hosts),
         None => read_list(input, hosts),
     }
 }
 
+fn filled_cells(row: &Row) -> usize {
+    row.cells().filter(|cell| !cell.is_empty()).count()
+}
+
 fn read_table(table: &Table, input: Input, hosts: &mut Hosts) -> Result<(), FileError> {
     let Input { origin, text, .. } = input;
     let columns = columns(&table.first, hosts);
     let width = table.first.cells().count();
+    if table.above.is_some() {
+        hosts.note(format!(
+            "line {} is the header, and those above it are left out",
+            table.first.line
+        ));
+    }
+    let begins_with_name = columns.contains(&(0, Column::Name));
     for row in table.rows(text, &origin) {
         let row = row?;
-        if row.cells().eq(table.first.cells()) || row.cell(0).starts_with('#') {
+        let is_comment =
+            row.cell(0).starts_with('#') && (begins_with_name || filled_cells(&row) == 1);
+        if row.cells().eq(table.first.cells()) || is_comment {
             continue;
         } else if row.cells().skip(width).any(|cell| !cell.is_empty()) {
             let cause = "the row has more cells than the header; put quotes around a cell that \
@@ -179,23 +193,35 @@ fn has_loose_space(text: &str) -> bool {
 }
 
 fn count(cell: &str, what: &str) -> Result<u32, Invalid> {
-    // Spreadsheets add decimals, but three zeros could be thousands.
-    let whole = [".0", ".00", ",0", ",00"].iter().find_map(|zeros| cell.strip_suffix(zeros));
-    let count = whole.unwrap_or(cell).parse();
-    count.map_err(|_| Invalid(format!("{} is not a number of {what}", quoted(cell))))
+    let number = decimal(cell)?.parse::<f64>().ok();
+    let whole = number.filter(|&number| f64::from(number as u32) == number);
+    whole
+        .map(|number| number as u32)
+        .ok_or_else(|| Invalid(format!("{} is not a number of {what}", quoted(cell))))
+}
+
+/// With a point for its decimals, whatever the spreadsheet's language.
+fn decimal(number: &str) -> Result<String, Invalid> {
+    let plain = number.replace(',', ".").replace(['\u{a0}', '\u{202f}'], "");
+    match plain.split_once('.') {
+        Some((whole, decimals)) if whole != "0" && decimals.len() == 3 => {
+            let remedy = "write it with no mark for thousands, and with fewer than three decimals";
+            Err(Invalid(format!("{} is unclear; {remedy}", quoted(number))))
+        }
+        _ => Ok(plain),
+    }
 }
 
 fn size(cell: &str, unit: &str) -> Result<u64, Invalid> {
-    let number = cell.trim_end_matches(|letter: char| letter.is_alphabetic() || letter == ' ');
+    let number =
+        cell.trim_end_matches(|letter: char| letter.is_alphabetic() || letter.is_whitespace());
     let own_unit = cell[number.len()..].trim();
-    if number.split_once(',').is_some_and(|(_, decimals)| decimals.len() == 3) {
-        return Err(Invalid(format!("{} is unclear; write it without the comma", quoted(cell))));
-    } else if own_unit.is_empty() && unit.is_empty() && number != "0" {
+    if own_unit.is_empty() && unit.is_empty() && number != "0" {
         let remedy = "add one to it, or to the column's head, as in memory (GiB)";
         return Err(Invalid(format!("{} has no unit; {remedy}", quoted(cell))));
     }
     let unit = if own_unit.is_empty() { unit } else { own_unit };
-    typed::size(&(number.replace(',', ".") + unit))
+    typed::size(&(decimal(number)? + unit))
 }
 
 fn read_list(Input { origin, text, .. }: Input, hosts: &mut Hosts) -> Result<(), FileError> {

@@ -119,8 +119,12 @@ fn a_bmc_is_only_a_comment_and_a_password_is_left_out() {
 
 #[test]
 fn a_bare_list_of_names_is_a_site() {
-    for text in ["n1\n\nn2 # new\nserver\n", "n[1-2] server", "Our lab\nHostname\nserver\nn1\nn2\n"]
-    {
+    for text in [
+        "n1\n\nn2 # new\nserver\n",
+        "n[1-2] server",
+        "Hosts\nid,host\n#1,n1\n# a note\n#2,n2\n#3,server",
+        "Our lab\nHostname\nserver\nn1\nn2\n",
+    ] {
         assert_eq!(loaded(imported(text)).groups[0].names, ["n1", "n2", "server"], "{text}");
     }
 }
@@ -173,6 +177,7 @@ fn what_is_unclear_is_refused_with_its_place() {
         ("NodeName=n1 Arch=x86_64\n  CPUAlloc=0 CPUTot=8", "scontrol"),
         ("NodeName=n[1-9999999]", "more than 1000000"),
         ("name,memory\nn1,128", "line 2: \"128\" has no unit"),
+        ("name;memory (MB)\nn1;1.024", "unclear"),
         ("name;memory (MB)\nn1;1,024", "unclear"),
         ("name,cores\nn1,8\nn1,4", "line 3: the node n1 is described in two ways"),
         ("name,cores\nn1,8\nExported by hand", "line 3"),
