@@ -1,5 +1,4 @@
 use std::fs;
-use std::path::PathBuf;
 
 use eridis_engine::{NodeGroup, Site};
 use eridis_formats::FileError;
@@ -189,20 +188,27 @@ fn what_is_unclear_is_refused_with_its_place() {
     }
 }
 
-#[test]
-#[ignore = "reads the data sets in ERIDIS_DATASETS"]
-fn real_inventories_add_up() {
-    let data = PathBuf::from(std::env::var_os("ERIDIS_DATASETS").unwrap());
-    for (path, totals) in [
-        ("slurmconf/ubccr_medium.conf", [217, 7_968, 20]),
-        ("slurmconf/nstda_tara.conf", [10, 48, 0]),
-        ("grid5000", [120, 798, 16]),
-    ] {
-        let site = loaded(import(&[data.join(path)]));
-        let total = |each: fn(&NodeGroup) -> u32| -> u32 {
-            site.groups.iter().map(|group| each(group) * group.names.len() as u32).sum()
-        };
-        let found = [total(|_| 1), total(|one| one.capacity.cores), total(|one| one.capacity.gpus)];
-        assert_eq!(found, totals, "{path}");
+mod datasets {
+    use std::path::PathBuf;
+
+    use super::*;
+
+    #[test]
+    #[ignore = "reads the data sets in ERIDIS_DATASETS"]
+    fn real_inventories_add_up() {
+        let data = PathBuf::from(std::env::var_os("ERIDIS_DATASETS").unwrap());
+        for (path, totals) in [
+            ("slurmconf/ubccr_medium.conf", [217, 7_968, 20]),
+            ("slurmconf/nstda_tara.conf", [10, 48, 0]),
+            ("grid5000", [120, 798, 16]),
+        ] {
+            let site = loaded(import(&[data.join(path)]));
+            let total = |each: fn(&NodeGroup) -> u32| -> u32 {
+                site.groups.iter().map(|group| each(group) * group.names.len() as u32).sum()
+            };
+            let found =
+                [total(|_| 1), total(|one| one.capacity.cores), total(|one| one.capacity.gpus)];
+            assert_eq!(found, totals, "{path}");
+        }
     }
 }
