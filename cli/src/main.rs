@@ -1,5 +1,6 @@
 //! The `eridis` command: arguments in, tables or JSON out.
 
+mod access;
 mod agenda;
 mod bench;
 mod change;
@@ -64,6 +65,9 @@ enum Command {
     Site(site::Command),
     #[command(flatten)]
     Call(Call),
+    /// Gate the logins of a node through PAM and sshd
+    #[command(subcommand, after_help = "Example:\n  eridis access setup --admin-group sudo")]
+    Access(access::Command),
     /// Replay a log of jobs, and see what Eridis would have saved
     Replay(replay::Args),
     /// Measure how fast a private manager books
@@ -141,6 +145,7 @@ fn main() -> ExitCode {
     let (one_thread, all_cores) = (Builder::new_current_thread, Builder::new_multi_thread);
     let outcome = match command {
         Command::Replay(args) => replay::run(args, json),
+        Command::Access(command) => access::run(command, json),
         Command::Demo => block_on(all_cores(), demo::run(json)),
         Command::Serve(args) => block_on(all_cores(), serve::run(args, json)),
         Command::Site(command) => block_on(one_thread(), site::run(command, json)),

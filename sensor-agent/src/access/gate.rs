@@ -1,0 +1,124 @@
+//! What PAM and sshd ask. The answers come from one file and the clock, so they need no agent.
+
+use std::os::unix::net::UnixDatagram;
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+pub use super::accounts::first_personal_uid;
+use super::booking::{Booking, Member, rfc3339};
+use super::cgroups::Cgroups;
+use super::{accounts, state};
+
+const FILE: &str = "gate.json";
+/// The PAM service of `systemd --user`, whose children would be outside the booking's cgroup.
+const USER_MANAGER: &str = "systemd-user";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Gate {
+    pub warn_only: bool,
+    /// A login joins the first that is valid for its account.
+    pub passes: Vec<Pass>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Pass {
+    booking: String,
+    account: String,
+    start: SystemTime,
+    end: SystemTime,
+    keys: Vec<String>,
+}
+
+impl Pass {
+    pub fn new(booking: &Booking, member: &Member) -> Self {
+        let Booking { id, start, end, .. } = booking;
+        let (account, keys) = (member.account(), member.keys.clone());
+        Self { booking: id.clone(), account, start: *start, end: *end, keys }
+    }
+}
+
+impl Gate {
+    /// Writes the gate, unless it is the one that was `written` last.
+    pub fn publish(self, written: &mut Option<Self>) -> Result<()> {
+        if written.as_ref() != Some(&self) {
+            state::write(FILE, state::PUBLIC, &self)?;
+            *written = Some(self);
+        }
+        Ok(())
+    }
+
+    fn read() -> Result<Self> {
+        state::read(FILE)?.context("no Eridis agent has yet controlled access to this node")
+    }
+
+    fn valid_for(&self, account: &str) -> impl Iterator<Item = &Pass> {
+        let now = SystemTime::now();
+        (self.passes.iter())
+            .filter(move |pass| pass.account == account && (pass.start..pass.end).contains(&now))
+    }
+
+    fn pass(&self, account: &str) -> Result<&Pass> {
+        self.valid_for(account).next().with_context(|| {
+            format!("{account} has no booking that is open on this node; see `eridis list`")
+        })
+    }
+}
+
+/// The keys that open `account` now.
+pub fn keys(account: &str) -> Result<Vec<String>> {
+    let gate = Gate::read()?;
+    let passes = gate.valid_for(account).filter(|_| !gate.warn_only);
+    Ok(passes.flat_map(|pass| pass.keys.clone()).collect())
+}
+
+/// For PAM's account stack. An error is a refusal.
+pub fn check(account: &str, service: &str) -> Result<()> {
+    if personal_uid(account)?.is_none() {
+        return Ok(());
+    }
+    let gate = Gate::read()?;
+    let verdict = gate.pass(account).and_then(|_| {
+        ensure!(service != USER_MANAGER, "a booking has no systemd user manager");
+        Ok(())
+    });
+    match verdict {
+        Err(reason) if gate.warn_only => log(&format!("would refuse {service}: {reason}")),
+        Err(reason) => {
+            log(&format!("refused {service}: {reason}"));
+            bail!(reason);
+        }
+        Ok(()) => {}
+    }
+    Ok(())
+}
+
+/// For PAM's session stack: moves the process that opens the session into the booking, and gives
+/// a line for the user. An error is a refusal.
+pub fn enter(account: &str, pid: u32) -> Result<Option<String>> {
+    let Some(uid) = personal_uid(account)? else { return Ok(None) };
+    let gate = Gate::read()?;
+    if gate.warn_only {
+        return Ok(gate.pass(account).err().map(|reason| format!("Warning: {reason}")));
+    }
+    let Pass { booking, end, .. } = gate.pass(account)?;
+    Cgroups::find().enter(booking, uid, pid).context("the booking is not open on this node")?;
+    Ok(Some(format!("This login ends with booking {booking}, at {}.", rfc3339(*end))))
+}
+
+/// `None` for a system account.
+fn personal_uid(account: &str) -> Result<Option<u32>> {
+    let found = accounts::find(account)?.with_context(|| format!("{account} is no account"))?;
+    Ok(Some(found.uid).filter(|&uid| accounts::personal_uids()(uid)))
+}
+
+fn log(message: &str) {
+    const AUTHPRIV_NOTICE: u8 = 10 * 8 + 5;
+    let line = format!("<{AUTHPRIV_NOTICE}>eridis: {message}");
+    // A login does not depend on the system's log.
+    let _ = UnixDatagram::unbound().and_then(|socket| {
+        socket.set_nonblocking(true)?;
+        socket.send_to(line.as_bytes(), "/dev/log")
+    });
+}

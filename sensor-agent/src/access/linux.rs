@@ -1,0 +1,134 @@
+//! The real machine.
+
+use std::cmp::Reverse;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use eridis_proto::v1::CommandOutcome;
+use itertools::Itertools;
+
+use super::booking::{Booking, Member};
+use super::cgroups::Cgroups;
+use super::gate::{Gate, Pass};
+use super::hooks::{self, Hook};
+use super::machine::{Account, Machine, Resources, Running};
+use super::tenancy::Tenancy;
+use super::{Settings, accounts, command, containers, gpus, processes, state};
+
+const TENANCIES: &str = "tenancies.json";
+
+pub struct Linux {
+    settings: Settings,
+    cgroups: Cgroups,
+    permits: gpus::Permits,
+    saved: Vec<Tenancy>,
+    gate: Option<Gate>,
+}
+
+impl Linux {
+    pub fn load(settings: Settings) -> Result<(Self, Vec<Tenancy>)> {
+        let saved: Vec<Tenancy> = state::read(TENANCIES)?.unwrap_or_default();
+        let (cgroups, permits) = (Cgroups::find(), gpus::Permits::load()?);
+        Ok((Self { settings, cgroups, permits, saved: saved.clone(), gate: None }, saved))
+    }
+
+    pub fn check(&self) -> Result<()> {
+        self.cgroups.check()
+    }
+
+    /// Forgets every tenancy, and ends nothing.
+    pub fn let_go(&mut self) -> Result<()> {
+        self.permits.apply(&[]).and(self.save(&[]))
+    }
+
+    fn save(&mut self, tenancies: &[&Tenancy]) -> Result<()> {
+        if !self.saved.iter().eq(tenancies.iter().copied()) {
+            state::write(TENANCIES, state::PRIVATE, &tenancies)?;
+            self.saved = tenancies.iter().copied().cloned().collect();
+        }
+        Ok(())
+    }
+}
+
+impl Machine for Linux {
+    fn publish(&mut self, tenancies: &[&Tenancy]) -> Result<()> {
+        let saved = self.save(tenancies);
+        let permitted =
+            if self.cgroups.can_deny_devices() { Ok(()) } else { self.permits.apply(tenancies) };
+        // Of two slices, a login joins the one that is meant for logins, and that lasts longer.
+        let preferred = tenancies.iter().sorted_by_key(|Tenancy { booking, .. }| {
+            (!booking.command.is_empty(), Reverse(booking.end))
+        });
+        let passes = preferred.flat_map(|tenancy| {
+            tenancy.admitted().map(|(member, _)| Pass::new(&tenancy.booking, member))
+        });
+        let gate = Gate { warn_only: false, passes: passes.collect() };
+        gate.publish(&mut self.gate).and(saved).and(permitted)
+    }
+
+    fn resources(&self) -> Result<Resources> {
+        let facts = std::fs::read_to_string("/proc/meminfo")?;
+        let kibibytes = facts.split_whitespace().nth(1).unwrap_or_default().parse::<u64>();
+        let memory = kibibytes.context("/proc/meminfo does not begin with the total")? << 10;
+        Ok(Resources { cores: self.cgroups.cores()?, memory, gpus: gpus::devices() })
+    }
+
+    fn gpu_user(&self, gpus: &[PathBuf], booking: &Booking) -> Result<Option<String>> {
+        if gpus.is_empty() || gpus::user(gpus, &[])?.is_none() {
+            return Ok(None);
+        }
+        let members = booking.members.iter().map(|member| accounts::find(&member.account()));
+        let uids: Vec<_> = members.flatten_ok().map_ok(|account| account.uid).try_collect()?;
+        gpus::user(gpus, &uids)
+    }
+
+    fn start_hook(&mut self, hook: Hook, tenancy: &Tenancy) -> Result<Option<Box<dyn Running>>> {
+        if hook == Hook::Start && self.settings.hooks.start.is_some() {
+            // So that the hook can give them files. A failure shows when they are let in.
+            tenancy.booking.members.iter().for_each(|member| drop(accounts::of(member)));
+        }
+        Ok(hooks::start(hook, &self.settings, tenancy)?.map(|process| Box::new(process) as _))
+    }
+
+    fn account(&mut self, member: &Member) -> Result<Account> {
+        accounts::of(member)
+    }
+
+    fn make_room(&mut self, tenancy: &Tenancy, account: &Account) -> Result<()> {
+        if let Some(share) = &tenancy.share {
+            let mut denied = gpus::devices();
+            denied.retain(|gpu| !share.gpus.contains(gpu));
+            self.cgroups.confine(&tenancy.booking.id, share, &denied)?;
+        }
+        self.cgroups.make(&tenancy.booking.id, account.uid)
+    }
+
+    fn run_command(&mut self, booking: &Booking, account: &Account) -> Result<()> {
+        command::start_once(booking, account, &self.settings.node)
+    }
+
+    fn put_out(
+        &mut self,
+        tenancy: &Tenancy,
+        account: &Account,
+        others: &[&Tenancy],
+    ) -> Result<bool> {
+        let emptied = self.cgroups.empty(&tenancy.booking.id, account.uid)?;
+        let stays = others.iter().any(|other| other.accounts.contains(account));
+        if stays || !eridis_proto::account::is_reserved(&account.name) {
+            return Ok(emptied);
+        }
+        // An account that Eridis made has no work outside its bookings, wherever that runs.
+        let strays = processes::living()?.filter(|process| process.uid == account.uid);
+        Ok(processes::kill_all(strays.map(|process| process.pid)) && emptied)
+    }
+
+    fn clear(&mut self, tenancy: &Tenancy, others: &[&Tenancy]) -> Result<()> {
+        ensure!(self.cgroups.remove(&tenancy.booking.id)?, "its cgroup still holds processes");
+        containers::remove(tenancy, others)
+    }
+
+    fn outcomes(&mut self, stored: &[String], known: &[&str]) -> Result<Vec<CommandOutcome>> {
+        command::outcomes(stored, known)
+    }
+}

@@ -1,0 +1,73 @@
+//! What the reconciler asks of the operating system. Every action can be repeated safely.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use eridis_proto::v1::CommandOutcome;
+use serde::{Deserialize, Serialize};
+
+use super::booking::{Booking, Member};
+use super::hooks::Hook;
+use super::tenancy::Tenancy;
+
+pub trait Machine {
+    /// Records the tenancies, and opens the gate and the GPUs to those that are open, alone.
+    fn publish(&mut self, tenancies: &[&Tenancy]) -> Result<()>;
+
+    fn resources(&self) -> Result<Resources>;
+
+    /// Describes a process that is on one of `gpus`, and is not one of the booking's members'.
+    fn gpu_user(&self, gpus: &[PathBuf], booking: &Booking) -> Result<Option<String>>;
+
+    /// `None` if the node has no such hook.
+    fn start_hook(&mut self, hook: Hook, tenancy: &Tenancy) -> Result<Option<Box<dyn Running>>>;
+
+    /// Finds the member's account, or makes it.
+    fn account(&mut self, member: &Member) -> Result<Account>;
+
+    /// Makes the place in which the logins of `account` are kept and confined.
+    fn make_room(&mut self, tenancy: &Tenancy, account: &Account) -> Result<()>;
+
+    /// Starts the booking's command, unless that has ever been done.
+    fn run_command(&mut self, booking: &Booking, account: &Account) -> Result<()>;
+
+    /// Ends what `account` started in the tenancy, and says whether all of it is gone.
+    fn put_out(
+        &mut self,
+        tenancy: &Tenancy,
+        account: &Account,
+        others: &[&Tenancy],
+    ) -> Result<bool>;
+
+    /// Removes what is left once everybody is out.
+    fn clear(&mut self, tenancy: &Tenancy, others: &[&Tenancy]) -> Result<()>;
+
+    /// The commands that have ended, but for those that are `stored`. Of those, the ones whose
+    /// booking is not `known` any more are forgotten.
+    fn outcomes(&mut self, stored: &[String], known: &[&str]) -> Result<Vec<CommandOutcome>>;
+}
+
+/// A hook at work. Dropping it stops it.
+pub trait Running {
+    /// `None` until it ends.
+    fn outcome(&mut self) -> Option<Result<()>>;
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Account {
+    pub name: String,
+    pub uid: u32,
+    pub gid: u32,
+    pub home: String,
+    pub shell: String,
+}
+
+/// What the node has, or what a slice holds of it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Resources {
+    pub cores: Vec<u32>,
+    /// In bytes.
+    pub memory: u64,
+    /// Device files.
+    pub gpus: Vec<PathBuf>,
+}

@@ -1,0 +1,107 @@
+//! Compares the grants with the tenancies on the node, and acts on the difference.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use eridis_proto::v1::{AccessMode, AccessStatus, Grants};
+
+use super::booking::Booking;
+use super::clock::Now;
+use super::machine::Machine;
+use super::tenancy::{Phase, Stay, Tenancy};
+
+/// For an extension that was made in the last second to arrive. Logins are refused meanwhile.
+const GRACE: Duration = Duration::from_secs(3);
+
+const CLOCK_IN_DOUBT: &str = "the node's clock has jumped, or is more than a minute from the \
+    manager's, so no booking begins or ends here; set the clock right";
+
+pub struct Reconciler<M> {
+    machine: M,
+    stays: Vec<Stay>,
+    attempts: u32,
+}
+
+impl<M: Machine> Reconciler<M> {
+    /// Goes on from the `tenancies` that were last published.
+    pub fn new(machine: M, tenancies: Vec<Tenancy>, attempts: u32) -> Self {
+        Self { machine, stays: tenancies.into_iter().map(Stay::new).collect(), attempts }
+    }
+
+    /// Whether something is under way whose end is worth noticing at once.
+    pub fn is_busy(&self) -> bool {
+        self.stays.iter().any(Stay::is_busy)
+    }
+
+    pub fn step(&mut self, grants: Option<&Grants>, now: Now) -> AccessStatus {
+        let mut problems = Vec::new();
+        if let Some(grants) = grants {
+            let bookings = grants.grants.iter().map(Booking::try_from);
+            let bookings = bookings.filter_map(|booking| noted(booking, &mut problems));
+            self.follow(bookings.collect(), now);
+        }
+        if now.in_doubt {
+            problems.push(CLOCK_IN_DOUBT.into());
+        } else {
+            let over = |stay: &&mut Stay| stay.tenancy.booking.end + GRACE <= now.agreed;
+            self.stays.iter_mut().filter(over).for_each(Stay::close);
+        }
+        // The gate closes before anybody is put out, but a full disk does not keep anybody in.
+        let _ = self.publish();
+        while !now.in_doubt && self.advance(now) {
+            let _ = self.publish();
+        }
+        noted(self.publish(), &mut problems);
+
+        let listed = grants.iter().flat_map(|grants| &grants.grants);
+        let staying = self.stays.iter().map(|stay| stay.tenancy.booking.id.as_str());
+        let known: Vec<_> = listed.map(|grant| &*grant.reservation_id).chain(staying).collect();
+        let stored = grants.map_or(&[][..], |grants| &grants.outcomes_stored);
+        let outcomes = noted(self.machine.outcomes(stored, &known), &mut problems);
+        AccessStatus {
+            mode: AccessMode::Enforce.into(),
+            grants: self.stays.iter().map(|stay| stay.status(self.attempts)).collect(),
+            outcomes: outcomes.unwrap_or_default(),
+            problem: problems.join("; "),
+        }
+    }
+
+    fn follow(&mut self, mut bookings: Vec<Booking>, now: Now) {
+        for stay in &mut self.stays {
+            match bookings.iter().position(|booking| booking.id == stay.tenancy.booking.id) {
+                Some(index) => stay.update(&bookings.swap_remove(index)),
+                None => stay.close(),
+            }
+        }
+        bookings.retain(|booking| {
+            !now.in_doubt && (booking.prepare_at..booking.end).contains(&now.wall)
+        });
+        bookings.sort_by(|one, other| (one.start, &one.id).cmp(&(other.start, &other.id)));
+        self.stays.extend(bookings.into_iter().map(Tenancy::new).map(Stay::new));
+    }
+
+    /// Says whether any tenancy reached another phase.
+    fn advance(&mut self, now: Now) -> bool {
+        let mut moved = false;
+        for index in 0..self.stays.len() {
+            let (before, rest) = self.stays.split_at_mut(index);
+            let Some((stay, after)) = rest.split_first_mut() else { break };
+            let others: Vec<_> = present(before).chain(present(after)).collect();
+            moved |= stay.advance(&mut self.machine, &others, now.wall, self.attempts);
+        }
+        self.stays.retain(|stay| stay.tenancy.phase != Phase::Over);
+        moved
+    }
+
+    fn publish(&mut self) -> Result<()> {
+        self.machine.publish(&present(&self.stays).collect::<Vec<_>>())
+    }
+}
+
+fn present(stays: &[Stay]) -> impl Iterator<Item = &Tenancy> {
+    stays.iter().map(|stay| &stay.tenancy).filter(|tenancy| tenancy.phase != Phase::Over)
+}
+
+fn noted<T>(result: Result<T>, problems: &mut Vec<String>) -> Option<T> {
+    result.map_err(|error| problems.push(format!("{error:#}"))).ok()
+}
