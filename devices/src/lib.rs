@@ -15,6 +15,7 @@ use std::time::Duration;
 
 pub use gpus::{Gpu, gpus};
 pub use meters::{Meter, Sample, Scope, meter, parse_meter};
+pub use program::Program;
 pub use settings::{Settings, fill};
 pub use switches::{
     Abilities, Power, PowerSwitch, SimulatedSwitch, WakeUp, check_switches, switch,

@@ -20,11 +20,16 @@ pub struct Program {
 }
 
 impl Program {
-    pub fn new(setup: &Setup, words: impl IntoIterator<Item: Into<String>>) -> Self {
+    /// For a command line that is not a device's.
+    pub fn parse(line: &str, node: &str) -> Result<Self> {
+        Self::required(&Setup::new(&[("command".into(), line.into())].into(), node), "command")
+    }
+
+    pub(crate) fn new(setup: &Setup, words: impl IntoIterator<Item: Into<String>>) -> Self {
         Self { words: words.into_iter().map(Into::into).collect(), node: setup.node.into() }
     }
 
-    pub fn optional(setup: &Setup, key: &str) -> Result<Option<Self>> {
+    pub(crate) fn optional(setup: &Setup, key: &str) -> Result<Option<Self>> {
         let split = |line: &str| shlex::split(line).filter(|words| !words.is_empty());
         let Some(words) = setup.read(key, WANTED, split)? else { return Ok(None) };
         if words.iter().any(|word| ["|", "||", "&&", ">", "<"].contains(&word.as_str())) {
@@ -33,7 +38,7 @@ impl Program {
         Ok(Some(Self::new(setup, words)))
     }
 
-    pub fn required(setup: &Setup, key: &str) -> Result<Self> {
+    pub(crate) fn required(setup: &Setup, key: &str) -> Result<Self> {
         Self::optional(setup, key)?.ok_or_else(|| missing(key, WANTED))
     }
 

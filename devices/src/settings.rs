@@ -46,7 +46,7 @@ impl<T> Kind<T> {
                 return Err(error!("{key}: {name} has no such setting; it has {known}"));
             }
         }
-        Ok(Setup { settings, node })
+        Ok(Setup::new(settings, node))
     }
 }
 
@@ -65,7 +65,11 @@ pub struct Setup<'a> {
     pub node: &'a str,
 }
 
-impl Setup<'_> {
+impl<'a> Setup<'a> {
+    pub fn new(settings: &'a Settings, node: &'a str) -> Self {
+        Self { settings, node }
+    }
+
     pub fn has(&self, key: &str) -> bool {
         self.settings.contains_key(key)
     }
