@@ -11,48 +11,47 @@ use serde_json::json;
 
 use crate::output;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Access")]
 pub struct Flags {
     /// Let only a booking's members in, run its command, and end its work with it. Needs root
     #[arg(long)]
-    enforce_access: bool,
+    pub enforce_access: bool,
     /// Refuse, start and end nothing, and log what --enforce-access would do
     #[arg(long, requires = "enforce_access")]
     warn_only: bool,
     /// Run before a booking that names an --environment
     #[arg(long, value_name = "PROGRAM", requires = "enforce_access", value_parser = program)]
-    deploy_hook: Option<PathBuf>,
+    pub deploy_hook: Option<PathBuf>,
     /// Run at a booking's start, before anybody is let in
     #[arg(long, value_name = "PROGRAM", requires = "enforce_access", value_parser = program)]
-    start_hook: Option<PathBuf>,
+    pub start_hook: Option<PathBuf>,
     /// Run once everybody is out, before the node is handed on
     #[arg(long, value_name = "PROGRAM", requires = "enforce_access", value_parser = program)]
-    end_hook: Option<PathBuf>,
-    /// Stop a hook after this long. The deploy hook also gets its environment's time
-    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = timeout)]
-    hook_timeout: Duration,
-    /// Report a hook as failed after this many attempts. It is then tried once a minute
-    #[arg(long, value_name = "N", default_value_t = 3)]
+    pub end_hook: Option<PathBuf>,
+    /// Stop a hook after this long. The deploy hook also gets its environment's time [default: 5m]
+    #[arg(long, value_name = "DURATION", value_parser = timeout)]
+    pub hook_timeout: Option<Duration>,
+    /// Report a hook as failed after this many attempts. It is then tried once a minute [default: 3]
+    #[arg(long, value_name = "N")]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
-    hook_attempts: u32,
+    pub hook_attempts: Option<u32>,
 }
 
 impl Flags {
-    #[expect(dead_code, reason = "`eridis agent` flattens these flags")]
     pub fn settings(self, node: String) -> Option<Settings> {
         let hooks = Hooks {
             deploy: self.deploy_hook,
             start: self.start_hook,
             end: self.end_hook,
-            timeout: self.hook_timeout,
-            attempts: self.hook_attempts,
+            timeout: self.hook_timeout.unwrap_or(Duration::from_mins(5)),
+            attempts: self.hook_attempts.unwrap_or(3),
         };
         self.enforce_access.then_some(Settings { node, warn_only: self.warn_only, hooks })
     }
 }
 
-fn program(path: &str) -> anyhow::Result<PathBuf> {
+pub fn program(path: &str) -> anyhow::Result<PathBuf> {
     let runs = std::fs::metadata(path).is_ok_and(|file| file.is_file() && file.mode() & 0o111 != 0);
     ensure!(runs, "give the path of an executable file, without arguments");
     Ok(std::path::absolute(path)?)

@@ -2,6 +2,7 @@
 
 mod access;
 mod agenda;
+mod agent;
 mod bench;
 mod change;
 mod chart;
@@ -63,6 +64,8 @@ enum Command {
     /// Make a site file from an inventory, or change the running site
     #[command(subcommand, after_help = "Example:\n  eridis site import hosts.csv > site.toml")]
     Site(site::Command),
+    /// Run the sensor agent of a node, or manage the agents
+    Agent(Box<agent::Args>),
     #[command(flatten)]
     Call(Call),
     /// Gate the logins of a node through PAM and sshd
@@ -149,6 +152,7 @@ fn main() -> ExitCode {
         Command::Demo => block_on(all_cores(), demo::run(json)),
         Command::Serve(args) => block_on(all_cores(), serve::run(args, json)),
         Command::Site(command) => block_on(one_thread(), site::run(command, json)),
+        Command::Agent(args) => block_on(one_thread(), agent::run(*args, json)),
         Command::Call(command) => block_on(one_thread(), call(command, json)),
         Command::Bench(args) => block_on(one_thread(), bench::run(args, json)),
         Command::Completions { shell } => completions(shell, json),

@@ -1,3 +1,130 @@
 //! Runs on or beside a node: streams watts, keeps its agenda, grants and ends access.
 
 pub mod access;
+mod check;
+mod link;
+mod network;
+mod orders;
+mod readings;
+mod state;
+mod survey;
+
+use std::collections::BTreeSet;
+use std::future::pending;
+
+use eridis_devices::Program;
+use eridis_proto::v1::{AccessStatus, Grants, Hello, NodeAgenda};
+use tokio::sync::watch;
+
+pub use crate::check::{Finding, check};
+use crate::link::{Link, Tokens};
+use crate::orders::Orders;
+pub use crate::readings::NodeMeter;
+use crate::readings::{Faults, Spool, Uploader};
+pub use crate::state::StateDirectory;
+use crate::survey::Survey;
+pub use crate::survey::{HealthCheck, Roots, SurveySettings};
+
+pub struct Options {
+    /// That of the node, if the agent runs on one.
+    pub name: String,
+    pub meters: Vec<NodeMeter>,
+    pub spool_bytes: u64,
+    /// `None` for an agent that only polls.
+    pub resident: Option<Resident>,
+}
+
+/// What an agent does for the node on which it runs.
+pub struct Resident {
+    pub survey: SurveySettings,
+    pub health: Option<HealthCheck>,
+    /// `None` if the agent may neither shut the node down nor set its wake alarm.
+    pub shutdown: Option<Program>,
+    /// `None` if it leaves access alone.
+    pub access: Option<access::Settings>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "this agent is not yet enrolled; set ERIDIS_TOKEN to an operator's token, or to one from \
+     `eridis agent enrol`"
+)]
+pub struct NotEnrolled;
+
+/// Runs until `stop`, or until the manager refuses the agent. `token` is an operator's or this
+/// agent's, and is used only if the one in `state` will not do.
+pub async fn run(
+    options: Options,
+    state: StateDirectory,
+    urls: &str,
+    token: Option<String>,
+    stop: impl Future<Output = ()>,
+) -> anyhow::Result<()> {
+    let Options { name, meters, spool_bytes, resident } = options;
+    let metered: BTreeSet<_> = meters.iter().map(|meter| &*meter.node).collect();
+    let hello = Hello {
+        name,
+        hostlist: Vec::from_iter(metered).join(","),
+        enforces_access: resident.as_ref().is_some_and(|resident| resident.access.is_some()),
+        resident: resident.is_some(),
+    };
+    let (tokens, spool) = (Tokens::new(&state, token)?, Spool::open(state.path(), spool_bytes)?);
+    let (agenda, report) = (watch::Sender::new(state.agenda()), watch::Sender::new(None));
+    let (access_status, access_seen) = watch::channel(AccessStatus::default());
+    let (survey, health, shutdown, access) = match resident {
+        Some(it) => (Some(Survey::new(it.survey)), it.health, it.shutdown, it.access),
+        None => <_>::default(),
+    };
+    let may_shut_down = shutdown.is_some();
+    let orders = survey.as_ref().map(|survey| Orders::new(survey, access_seen.clone(), shutdown));
+
+    let (faults, (connection, connected)) = (Faults::default(), watch::channel(None));
+    let link = Link {
+        urls,
+        hello,
+        state: &state,
+        tokens,
+        connection,
+        agenda: &agenda,
+        node: report.subscribe(),
+        faults: &faults,
+        orders: orders.as_ref(),
+    };
+    let surveying = async {
+        let Some(survey) = &survey else { return pending().await };
+        survey.run(health.as_ref(), agenda.subscribe(), access_seen, may_shut_down, &report).await
+    };
+    let guarding = async {
+        let Some(settings) = access else { return pending().await };
+        guard(settings, agenda.subscribe(), access_status).await
+    };
+    let working = async {
+        tokio::select! {
+            biased;
+            () = stop => Ok(()),
+            ended = guarding => ended,
+            never = surveying => match never {},
+            refusal = link.run() => Err(refusal),
+        }
+    };
+    let (_polling, reads) = readings::start(meters, &faults);
+    Uploader { spool, connection: connected, faults: faults.clone() }.run(reads, working).await
+}
+
+/// Has access follow the agenda, beginning with the copy on disk.
+async fn guard(
+    settings: access::Settings,
+    mut agenda: watch::Receiver<Option<NodeAgenda>>,
+    status: watch::Sender<AccessStatus>,
+) -> anyhow::Result<()> {
+    let mut latest = || agenda.borrow_and_update().as_ref().and_then(|it| it.grants.clone());
+    // A copy from before access was enforced names nobody.
+    let names_members = |all: &Grants| all.grants.iter().all(|grant| !grant.members.is_empty());
+    let (grants, followed) = watch::channel(latest().filter(names_members));
+    let feeding = async {
+        while agenda.changed().await.is_ok() {
+            grants.send_replace(agenda.borrow().as_ref().and_then(|it| it.grants.clone()));
+        }
+    };
+    tokio::select! { ended = access::run(settings, followed, status) => ended, () = feeding => Ok(()) }
+}

@@ -1,0 +1,129 @@
+//! `eridis agent list`.
+
+use eridis_engine::Seconds;
+use eridis_proto::v1::{Agent, ListAgentsRequest, MeterFault, NodeReport, NodeUse};
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use crate::client::{Client, PAGE_SIZE, all_pages};
+use crate::output;
+
+const GIBIBYTE: f64 = (1 << 30) as f64;
+
+pub async fn run(client: &Client) -> anyhow::Result<()> {
+    let agents = all_pages(async |page_token| {
+        let request = ListAgentsRequest { page_size: PAGE_SIZE, page_token };
+        let page = client.connection.agents().list_agents(request).await?.into_inner();
+        Ok((page.agents, page.next_page_token))
+    })
+    .await?;
+    output::emit(client.json, &agents.iter().map(to_json).collect::<Value>(), || {
+        if agents.is_empty() {
+            return "No agent is enrolled. Run `eridis agent --node NAME` on a node.".into();
+        }
+        let header = ["AGENT", "NODES", "STATE", "CPU", "MEMORY", "TEMP", "IN USE"];
+        let problems = agents.iter().flat_map(problems).join("\n");
+        format!("{}\n\n{problems}", output::table(header, agents.iter().map(row)))
+    })
+}
+
+fn node(agent: &Agent) -> Option<&NodeReport> {
+    agent.report.as_ref()?.node.as_ref()
+}
+
+fn meter_faults(agent: &Agent) -> impl Iterator<Item = &MeterFault> {
+    agent.report.iter().flat_map(|report| &report.meter_faults)
+}
+
+fn kind(used: &NodeUse) -> String {
+    output::word(used.kind().as_str_name(), "NODE_USE_KIND_").replace("unspecified", "unknown")
+}
+
+fn to_json(agent: &Agent) -> Value {
+    let fault = |it: &MeterFault| json!({ "node": it.node, "meter": it.meter, "error": it.error });
+    json!({
+        "name": agent.name,
+        "nodes": agent.hostlist,
+        "resident": agent.resident,
+        "connected": agent.connected,
+        "report_age_s": agent.report_age.map(|age| age.seconds),
+        "version": agent.report.as_ref().map(|report| &report.version),
+        "clock_skew_s": agent.report.as_ref().map(|report| report.clock_skew_seconds),
+        "meter_faults": meter_faults(agent).map(fault).collect::<Value>(),
+        "node": node(agent).map(node_to_json),
+    })
+}
+
+fn node_to_json(node: &NodeReport) -> Value {
+    let used = |used: &NodeUse| json!({ "kind": kind(used), "detail": used.detail });
+    let access = node.access.clone().unwrap_or_default();
+    let mode = output::word(access.mode().as_str_name(), "ACCESS_MODE_");
+    json!({
+        "healthy": node.faults.is_empty(),
+        "faults": node.faults,
+        "uses": node.uses.iter().map(used).collect::<Value>(),
+        "cpu_use": (f64::from(node.cpu_use) * 1e3).round() / 1e3,
+        "memory_used_bytes": node.memory_used_bytes,
+        "temperature_celsius": node.temperature_celsius,
+        "hardware": node.hardware.as_ref().map(|hardware| json!({
+            "model": hardware.model,
+            "processor": hardware.processor,
+            "cores": hardware.cores,
+            "memory_bytes": hardware.memory_bytes,
+            "gpus": hardware.gpus,
+        })),
+        "subnets": node.subnets,
+        "may_shut_down": node.may_shut_down,
+        "access": mode.replace("unspecified", "off"),
+        "access_problems": access_problems(node).collect::<Value>(),
+    })
+}
+
+fn row(agent: &Agent) -> [String; 7] {
+    let node = node(agent).filter(|_| agent.connected);
+    let state = match (agent.connected, agent.report_age, node) {
+        (false, None, _) => "not heard".into(),
+        (false, Some(age), _) => format!("away for {}", Seconds(age.seconds)),
+        (true, _, None) => if agent.resident { "starting" } else { "polling" }.into(),
+        (true, _, Some(node)) => {
+            if node.faults.is_empty() { "healthy" } else { "unhealthy" }.into()
+        }
+    };
+    let [cpu, memory, temperature, uses] = node.map(vitals).unwrap_or_default();
+    [agent.name.clone(), output::brief(&agent.hostlist), state, cpu, memory, temperature, uses]
+}
+
+fn vitals(node: &NodeReport) -> [String; 4] {
+    let all = node.hardware.as_ref().map_or(0, |hardware| hardware.memory_bytes);
+    let [used, all] = [node.memory_used_bytes, all].map(|bytes| bytes as f64 / GIBIBYTE);
+    let uses = node.uses.iter().map(|used| &used.detail).join("; ");
+    [
+        format!("{:.0}%", node.cpu_use * 100.0),
+        format!("{used:.1}/{all:.0} GiB"),
+        node.temperature_celsius.map(|celsius| format!("{celsius:.0} °C")).unwrap_or_default(),
+        if uses.is_empty() { "no".into() } else { uses },
+    ]
+}
+
+fn access_problems(node: &NodeReport) -> impl Iterator<Item = String> {
+    node.access.iter().flat_map(|access| {
+        let failed = access.grants.iter().filter(|grant| grant.failed);
+        let failed = failed.map(|it| format!("booking {}: {}", it.reservation_id, it.detail));
+        Some(access.problem.clone()).filter(|problem| !problem.is_empty()).into_iter().chain(failed)
+    })
+}
+
+fn problems(agent: &Agent) -> Vec<String> {
+    let skew = agent.report.as_ref().map_or(0, |report| report.clock_skew_seconds);
+    let clock = (skew != 0).then(|| {
+        let side = if skew > 0 { "ahead of" } else { "behind" };
+        format!("its clock is {} {side} the manager's", Seconds(skew.saturating_abs()))
+    });
+    let of_node = node(agent).into_iter();
+    let of_node = of_node.flat_map(|node| node.faults.iter().cloned().chain(access_problems(node)));
+    let own = of_node.chain(clock).map(|problem| format!("{}: {problem}", agent.name));
+    let meters =
+        meter_faults(agent).map(|it| format!("{}: meter {}: {}", it.node, it.meter, it.error));
+    // What a node wrote must not steer the operator's terminal.
+    own.chain(meters).map(|line| line.replace(char::is_control, " ")).collect()
+}
