@@ -34,6 +34,7 @@ pub struct Args {
 }
 
 pub async fn run(client: &Client, Args { from, length, on }: Args) -> anyhow::Result<()> {
+    ensure!(length.0 > 0, "--for is 0, which leaves nothing to show; give a length such as 6h");
     let now = times::now();
     let end = from.unwrap_or(now) + length;
     ensure!(end > now, "the agenda has no past, and would end at {end}; give a later --from");

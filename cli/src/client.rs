@@ -126,6 +126,9 @@ pub fn describe(error: &anyhow::Error) -> String {
             None if is_interruption(status) => {
                 format!("the connection to the manager broke ({})", error.root_cause())
             }
+            None if status.code() == Code::Unimplemented => {
+                format!("no manager of this version answered ({}); ERIDIS_URL must name its --listen port, not the portal's", status.message())
+            }
             _ => status.message().into(),
         });
         break;

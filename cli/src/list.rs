@@ -60,7 +60,9 @@ pub async fn run(client: &Client, args: Args) -> anyhow::Result<()> {
     })
     .await?;
     output::emit(client.json, &AsJson(&reservations), || match reservations.as_slice() {
-        [] if live_only => "Nothing is booked. `eridis list --all` also shows what is over.".into(),
+        [] if live_only => {
+            "Nothing that matches is booked. `eridis list --all` also shows what is over.".into()
+        }
         [] => "No reservation matches.".into(),
         some => table(some.iter().collect()),
     })

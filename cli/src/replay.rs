@@ -1,6 +1,5 @@
 //! `eridis replay`: what a policy would have made of a log of jobs.
 
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::Context;
@@ -36,8 +35,8 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", value_parser = typed::duration, default_value = "0")]
     slack: Seconds,
     /// Replay only the first N usable jobs
-    #[arg(long, value_name = "N")]
-    limit: Option<NonZeroUsize>,
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    limit: Option<u32>,
     /// Price the result with a table of times and grams of CO2 per kWh
     #[arg(long, value_name = "FILE")]
     carbon: Option<PathBuf>,
@@ -64,7 +63,7 @@ pub fn run(args: Args, json: bool) -> anyhow::Result<()> {
         policy: site::policy(&args.policy.unwrap_or(usual.to_string()), idle_timeout)?,
         idle_timeout,
         slack: args.slack,
-        limit: args.limit.map(NonZeroUsize::get),
+        limit: args.limit.map(|limit| limit as usize),
         start: start.context("--start")?,
         carbon: args.carbon.map(|path| carbon::read(&path, &zone)).transpose()?,
     };

@@ -173,7 +173,7 @@ async fn send(client: &Client, request: &ReserveRequest) -> anyhow::Result<Reser
 
 /// A repeated request id can answer `--yes` with an offer that was never accepted.
 async fn booked(client: &Client, reply: Reservation) -> anyhow::Result<Reservation> {
-    use ReservationState::{Declined, Expired, Offered};
+    use ReservationState::{Cancelled, Declined, Expired, Offered};
     let id = &reply.id;
     match reply.state() {
         Offered if reply.counter_offer => {
@@ -182,6 +182,10 @@ async fn booked(client: &Client, reply: Reservation) -> anyhow::Result<Reservati
         Offered => Ok(answer(client, &reply, Change::Confirm).await?),
         Declined | Expired => {
             bail!("this request id made the offer {id}, which is over; use a new id")
+        }
+        Cancelled => {
+            reservation::print(client.json, &reply)?;
+            bail!("this request id made reservation {id}, which was cancelled; use a new id")
         }
         _ => Ok(reply),
     }

@@ -82,10 +82,24 @@ impl fmt::Display for Amount {
         }
         for (bytes, what) in [(self.memory, "memory"), (self.disk, "disk")] {
             if bytes > 0 {
-                let gibibytes = (bytes as f64 / f64::from(1 << 30) * 1e3).round() / 1e3;
-                write!(out, ", {gibibytes}GiB of {what}")?;
+                write!(out, ", {} of {what}", size(bytes))?;
             }
         }
         Ok(())
+    }
+}
+
+/// In the largest unit that counts it exactly, which is how it was probably typed.
+fn size(bytes: u64) -> String {
+    const UNITS: [(u64, &str); 5] = [
+        (1 << 40, "TiB"),
+        (1_000_000_000_000, "TB"),
+        (1 << 30, "GiB"),
+        (1_000_000_000, "GB"),
+        (1 << 20, "MiB"),
+    ];
+    match UNITS.iter().find(|(unit, _)| bytes.is_multiple_of(*unit)) {
+        Some((unit, name)) => format!("{}{name}", bytes / unit),
+        None => format!("{}MB", bytes as f64 / 1e6),
     }
 }

@@ -28,6 +28,8 @@ pub enum Refusal {
         "no matching node has {0}; ask for less, or for whole nodes (`eridis nodes` lists them)"
     )]
     SliceTooLarge(Amount),
+    #[error("{0}")]
+    NoSuchNodes(&'static str),
     #[error("the site has no environment {name:?}; {}", match known.is_empty() {
         true => "it offers none, so leave that out".into(),
         false => format!("choose from {}", listed(known)),
@@ -52,11 +54,16 @@ pub enum Refusal {
     )]
     RequestIdReused { request_id: String, id: ReservationId },
 
-    #[error("the terms cannot be met, as too few nodes are free or ready in time; the earliest \
-             possible start is {}", counter_offer.interval().start)]
+    #[error("the terms cannot be met: no start within them has enough nodes free and ready for the \
+             whole duration; the earliest possible start is {}, ending {}",
+            counter_offer.interval().start, counter_offer.interval().end)]
     NoRoom { counter_offer: Box<Placement> },
     #[error("another booking needs those nodes; the latest possible end is {latest_end}")]
     Conflict { latest_end: Time },
+    #[error(
+        "too few nodes are free then, and their next free start, {next_start}, would end past limits.horizon; ask for fewer, or for a shorter time"
+    )]
+    BookedUp { next_start: Time },
     #[error(
         "so many nodes cannot wake before {ready_at} (power.wake_rate); start then, or ask for fewer"
     )]
@@ -147,9 +154,11 @@ impl Refusal {
             UnknownNode { .. } | UnknownLabel { .. } | TooLarge { .. } | SliceTooLarge(_) => {
                 RefusalKind::Invalid
             }
-            BadRequestId | BadUserName | UnknownEnvironment { .. } => RefusalKind::Invalid,
+            NoSuchNodes(_) | BadRequestId | BadUserName | UnknownEnvironment { .. } => {
+                RefusalKind::Invalid
+            }
             TooMany { .. } => RefusalKind::Limit,
-            SetAside { .. } | WakeRate { .. } => RefusalKind::Precondition,
+            BookedUp { .. } | SetAside { .. } | WakeRate { .. } => RefusalKind::Precondition,
             UnknownReservation(_) | UnknownUser(_) | UnknownProfile(_) | UnknownAgent(_) => {
                 RefusalKind::NotFound
             }

@@ -76,7 +76,12 @@ struct Limited<R> {
 
 impl<R: Read> Read for Limited<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.text.read(buffer)?;
+        let count = self.text.read(buffer).map_err(|error| match error.kind() {
+            io::ErrorKind::UnexpectedEof => {
+                io::Error::other("the archive is cut short; fetch it again")
+            }
+            _ => error,
+        })?;
         self.read += count as u64;
         if self.read > self.most_mib << 20 {
             let most = self.most_mib;

@@ -26,7 +26,9 @@ pub enum Error {
     DiskFull(PathBuf),
     #[error("cannot use {path}: {cause}; check the path, its permissions and its disk")]
     File { path: PathBuf, cause: io::Error },
-    #[error("cannot listen on {address}: {cause}; give a free HOST:PORT with --listen")]
+    #[error(
+        "cannot listen on {address}: {cause}; give --listen as HOST:PORT, with a port that is free"
+    )]
     Listen { address: String, cause: io::Error },
     #[error("cannot use {path} for TLS: {cause}; give a PEM certificate chain and its PEM key")]
     Certificate { path: PathBuf, cause: String },

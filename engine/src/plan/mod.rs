@@ -24,6 +24,8 @@ const HOLD_BACK: Seconds = Seconds::HOUR;
 /// How far past the offer a start that saves energy is looked for.
 const LOOK_AHEAD: Seconds = Seconds::DAY;
 const RUNNERS_UP: usize = 2;
+/// A start this near the chosen one is no real alternative to it.
+const NEAR: Seconds = Seconds(600);
 
 /// Starts with what each adds to the site's plan: cheapest first, then earliest.
 type Costs = Vec<(Millijoules, Time)>;
@@ -91,6 +93,9 @@ impl State {
             }
         };
 
+        if self.check_horizon(now, start + duration).is_err() {
+            return Err(Refusal::BookedUp { next_start: start });
+        }
         let mut others = runners_up(&costs, start);
         if look_around {
             let latest = (start + LOOK_AHEAD).min(now + self.site().limits.horizon - duration);
@@ -235,5 +240,7 @@ fn runners_up(costs: &Costs, chosen: Time) -> Vec<(AlternativeKind, Millijoules,
     let earliest = earliest.map(|(added, start)| (AlternativeKind::Earliest, added, start));
     let dearer = dearer.map(|&(added, start)| (AlternativeKind::RunnerUp, added, start));
     let others = earliest.into_iter().filter(|(.., start)| *start != chosen);
-    others.chain(dearer.filter(|(.., start)| *start != chosen).take(RUNNERS_UP)).collect()
+    others
+        .chain(dearer.filter(|(.., start)| (*start - chosen).0.abs() >= NEAR.0).take(RUNNERS_UP))
+        .collect()
 }

@@ -98,6 +98,16 @@ impl<'a> Search<'a> {
         let labelled = state.inventory.with_labels(&terms.labels)?;
         let matching =
             terms.among.as_ref().map(|among| among.intersection(&labelled)).unwrap_or(labelled);
+        if matching.is_empty() {
+            return Err(Refusal::NoSuchNodes(match state.inventory.nodes().is_empty() {
+                true => {
+                    "the site has no nodes; an operator adds them with `eridis site apply FILE`"
+                }
+                false => {
+                    "no node matches all of the names and labels given; leave one out (`eridis nodes` lists them)"
+                }
+            }));
+        }
         let duration = terms.duration.min(Seconds::CENTURY) + margins;
         let aside = state.nodes_aside();
         let mut pools = Vec::new();

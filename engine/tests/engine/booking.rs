@@ -145,6 +145,7 @@ fn bad_requests_are_refused_by_name() {
         (soon(u32::MAX, 60), "TOO_LARGE"),
         (lab.on("n1", soon(2, 60)), "TOO_LARGE"),
         (slice(u32::MAX), "SLICE_TOO_LARGE"),
+        (Terms { among: Some(NodeSet::default()), ..soon(1, 60) }, "NO_SUCH_NODES"),
         (at(1, 0, 60), "IN_THE_PAST"),
         (at(1, i64::MIN, 60), "IN_THE_PAST"),
         (window(1, 60, 0, 100), "IN_THE_PAST"),

@@ -43,6 +43,18 @@ fn the_node_limit_refuses_a_fixed_time_and_delays_a_free_one() {
 }
 
 #[test]
+fn a_full_book_is_not_blamed_on_the_request() {
+    let mut lab = limited();
+    let everything = Command::Reserve {
+        terms: at(8, 0, 24 * HOUR),
+        on_offer: OnOffer::Confirm,
+        request_id: None,
+    };
+    lab.run(&Actor::System, everything).unwrap();
+    assert_eq!(lab.book(at(1, HOUR, 60)), Err(Refusal::BookedUp { next_start: Time(24 * HOUR) }));
+}
+
+#[test]
 fn open_holds_are_counted_for_each_user() {
     let mut lab = limited();
     let hold = |lab: &mut Lab, name| lab.reserve(name, soon(1, 600), OnOffer::Hold);

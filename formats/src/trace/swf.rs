@@ -9,7 +9,8 @@ use crate::FileError;
 use crate::error::quoted;
 use crate::input::Input;
 
-/// The format has 18. Nothing after the ninth matters here.
+const FIELDS: usize = 18;
+/// Nothing after the ninth matters here.
 const FEWEST_FIELDS: usize = 9;
 const LONGEST_LINE: u64 = 1 << 20;
 
@@ -23,6 +24,7 @@ pub(super) fn recognises(head: &str) -> bool {
 pub(super) fn read(Input { origin, mut text, .. }: Input) -> Result<Trace, FileError> {
     let mut trace = Trace::default();
     let mut bytes = Vec::new();
+    let mut width = None;
     for number in 1.. {
         bytes.clear();
         match text.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut bytes) {
@@ -30,7 +32,7 @@ pub(super) fn read(Input { origin, mut text, .. }: Input) -> Result<Trace, FileE
             Ok(length) if length as u64 == LONGEST_LINE => {
                 Err("the line is over 1 MiB; put each job on its own line".into())
             }
-            Ok(_) => read_line(String::from_utf8_lossy(&bytes).trim(), &mut trace),
+            Ok(_) => read_line(String::from_utf8_lossy(&bytes).trim(), &mut trace, &mut width),
             Err(error) => Err(error.to_string()),
         }
         .map_err(|cause| origin.error_at(number, cause))?;
@@ -38,11 +40,11 @@ pub(super) fn read(Input { origin, mut text, .. }: Input) -> Result<Trace, FileE
     Ok(trace)
 }
 
-fn read_line(line: &str, trace: &mut Trace) -> Result<(), String> {
+fn read_line(line: &str, trace: &mut Trace, width: &mut Option<usize>) -> Result<(), String> {
     match line.strip_prefix([';', '#']) {
         Some(comment) => read_header(comment, trace),
         None if line.is_empty() => {}
-        None => trace.add(job(line)?)?,
+        None => trace.add(job(line, width)?)?,
     }
     Ok(())
 }
@@ -60,12 +62,17 @@ fn read_header(comment: &str, trace: &mut Trace) {
     }
 }
 
-fn job(line: &str) -> Result<Job, String> {
-    let fields: Vec<_> = line.split_whitespace().take(FEWEST_FIELDS).collect();
-    if fields.len() < FEWEST_FIELDS {
-        let count = fields.len();
+/// `width` is the number of fields of the first job, as some logs add their own to every line.
+fn job(line: &str, width: &mut Option<usize>) -> Result<Job, String> {
+    let fields: Vec<_> = line.split_whitespace().collect();
+    let count = fields.len();
+    if count > FIELDS.max(*width.get_or_insert(count)) {
         return Err(format!(
-            "a job has 18 fields, and this line has {count}; complete it, or start it with ; to \
+            "a job has {FIELDS} fields, and this line has {count}; put each job on its own line, with nothing else"
+        ));
+    } else if count < FEWEST_FIELDS {
+        return Err(format!(
+            "a job has {FIELDS} fields, and this line has {count}; complete it, or start it with ; to \
              make it a comment"
         ));
     }
@@ -76,10 +83,14 @@ fn job(line: &str) -> Result<Job, String> {
             format!("field {place} ({name}) is {field}; give a number, or -1 if it is unknown")
         })
     };
+
     let submit = Time(number(1, "submit time")? as i64);
     let duration = Seconds(number(3, "run time")? as i64);
     let allocated = number(4, "allocated processors")? as u32;
     let requested = number(7, "requested processors")? as u32;
+    if submit < Time(0) && duration > Seconds::ZERO {
+        return Err("a job that ran has no submit time; give one, or start the line with ;".into());
+    }
     Ok(Job {
         id: fields[0].into(),
         submit,

@@ -47,7 +47,7 @@ fn reads_swf_however_it_is_saved() {
 #[test]
 fn a_cut_off_archive_is_not_taken_for_a_short_trace() {
     let packed = gzipped(SWF);
-    assert!(read(&packed[..packed.len() - 12]).is_err());
+    assert_refused(read(&packed[..packed.len() - 12]), &["cut short"]);
 }
 
 #[test]
@@ -111,6 +111,8 @@ fn a_broken_trace_is_refused_with_place_and_cause() {
         (format!("{SWF}4 1e30 0 1 1 1 1 1 1"), ["line 8", "out of range"]),
         (format!("{SWF}4 30 0 1e12 1 1 1 1 1"), ["line 8", "over 10 years"]),
         (format!("{SWF}=cmd 30 0 1 1 1 1 1 1"), ["line 8", "not a job id"]),
+        (format!("{SWF}4 -1 0 1 1 1 1 1 1"), ["line 8", "no submit time"]),
+        (format!("{SWF}{}", "4 ".repeat(36)), ["line 8", "this line has 36"]),
         ("JobID|JobName|AllocCPUS|State\n".into(), ["no Submit column", "--format JobID,Submit"]),
         ("JobID   JobName\n------ ------\n".into(), ["not an SWF trace", "--parsable2"]),
         (sacct("1|x|soon|01:00|1\n"), ["line 2", "in Submit, \"soon\" is not a time"]),

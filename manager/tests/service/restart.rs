@@ -84,5 +84,5 @@ async fn a_site_that_drops_a_booked_node_is_refused_and_changes_nothing() {
 async fn a_first_start_with_no_site_is_empty() {
     let lab = Host::new().start(None).await;
     assert_eq!(everything(&lab).await.1, []);
-    assert_eq!(reason(lab.admin.reserve(booking(1, T0)).await), "TOO_LARGE");
+    assert_eq!(reason(lab.admin.reserve(booking(1, T0)).await), "NO_SUCH_NODES");
 }
