@@ -1,5 +1,6 @@
 //! Tests that drive the built `eridis` as its users do.
 
+mod agent;
 mod bad_input;
 mod bench;
 mod booking;

@@ -1,5 +1,6 @@
 //! The manager as its clients see it, on a clock that the tests move.
 
+mod agents;
 mod booking;
 mod clock;
 mod commands;
