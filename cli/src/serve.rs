@@ -9,6 +9,7 @@ use anyhow::Context;
 use eridis_formats::site;
 use eridis_manager::{Certificate, Manager, Options, SystemClock};
 use eridis_proto::DEFAULT_ADDRESS;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::{Deserialize, Serialize};
 use tokio::net::TcpListener;
 use tracing_subscriber::EnvFilter;
@@ -54,6 +55,7 @@ pub struct Started {
 pub async fn run(args: Args, json: bool) -> anyhow::Result<()> {
     let stop = signals::stop()?;
     log_to_stderr("info");
+    allow_many_sockets();
     let options = Options {
         site: args.config.as_deref().map(site::read).transpose()?,
         data: args.data.map_or_else(client::default_data_directory, Ok)?,
@@ -96,6 +98,13 @@ pub async fn manage(
     };
     manager.stop().await?;
     outcome
+}
+
+/// Each agent and each polled device takes a socket, and the usual soft limit is 1,024.
+pub fn allow_many_sockets() {
+    let limit = getrlimit(Resource::Nofile);
+    // With the old limit, a small site still works.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 }
 
 /// Logs at `level`, unless `RUST_LOG` says otherwise.

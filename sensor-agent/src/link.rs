@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, anyhow, ensure};
 use eridis_proto::v1::*;
-use eridis_proto::{ConnectError, Connection, connect, errors, token};
+use eridis_proto::{ConnectError, Connection, Timestamp, connect, errors, token};
 use futures::stream::{FuturesUnordered, StreamExt};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
@@ -25,6 +25,10 @@ const LONGEST_RETRY: Duration = Duration::from_secs(3);
 const RETRY_WHEN_REFUSED: Duration = Duration::from_secs(60);
 /// Less could be the message's time on its way.
 const LEAST_SKEW: u64 = 2;
+/// An order that took more seconds than this to arrive is dropped: the node may be booked by now.
+const LONGEST_WAY: i64 = 15;
+/// The others follow once these are stored. With all, a report might be too large to be taken.
+const MOST_OUTCOMES: usize = 8;
 
 pub struct Tokens {
     own: Option<String>,
@@ -187,12 +191,14 @@ impl Link<'_> {
                     let closed = || Break::Away("the manager closed the stream".into());
                     let AttendResponse { time, agenda, order, order_id } =
                         response?.ok_or_else(closed)?;
-                    let time = time.and_then(|time| time.try_into().ok());
-                    let time = time.unwrap_or_else(SystemTime::now);
+                    let sent_at = time.and_then(|time| time.try_into().ok());
+                    let sent_at = sent_at.unwrap_or_else(SystemTime::now);
                     agenda.into_iter().for_each(|agenda| self.adopt(agenda));
-                    let given = self.orders.zip(order);
-                    orders.extend(given.map(|(to, order)| to.reply(order_id, order, time)));
-                    note_skew(&mut skew, time)
+                    let ahead = seconds_since(sent_at);
+                    let is_late = skew.is_some_and(|skew| ahead - skew > LONGEST_WAY);
+                    let given = self.orders.zip(order.filter(|_| !is_late));
+                    orders.extend(given.map(|(to, order)| to.reply(order_id, order, sent_at)));
+                    self.note_skew(&mut skew, ahead, time)
                 }
                 Some(reply) = orders.next() => {
                     let report = Some(self.report(skew));
@@ -214,12 +220,35 @@ impl Link<'_> {
     }
 
     fn report(&mut self, skew: Option<i64>) -> AgentReport {
+        let mut node = self.node.borrow_and_update().clone();
+        if let Some(NodeReport { access: Some(access), .. }) = &mut node {
+            access.outcomes.truncate(MOST_OUTCOMES);
+        }
         AgentReport {
             version: env!("CARGO_PKG_VERSION").into(),
-            node: self.node.borrow_and_update().clone(),
+            node,
             meter_faults: self.faults.list(),
             clock_skew_seconds: skew.unwrap_or(0),
         }
+    }
+
+    /// Says whether the skew has changed.
+    fn note_skew(&self, skew: &mut Option<i64>, ahead: i64, time: Option<Timestamp>) -> bool {
+        let ahead = if ahead.unsigned_abs() < LEAST_SKEW { 0 } else { ahead };
+        if skew.is_some_and(|known| known.abs_diff(ahead) < LEAST_SKEW) {
+            return false;
+        }
+        if ahead != 0 {
+            tracing::warn!("this clock is {ahead:+} s from the manager's; set both by NTP");
+        }
+        // After a clock was set, access waits until it hears the manager's time again.
+        if skew.replace(ahead).is_some() {
+            self.agenda.send_modify(|agenda| {
+                let grants = agenda.iter_mut().flat_map(|agenda| &mut agenda.grants);
+                grants.for_each(|grants| grants.manager_time = time);
+            });
+        }
+        true
     }
 
     fn adopt(&self, agenda: NodeAgenda) {
@@ -235,19 +264,9 @@ fn send(up: &mpsc::UnboundedSender<AttendRequest>, request: AttendRequest) {
     let _ = up.send(request);
 }
 
-/// Says whether the skew has changed.
-fn note_skew(skew: &mut Option<i64>, manager_time: SystemTime) -> bool {
-    let ahead = match SystemTime::now().duration_since(manager_time) {
-        Ok(ahead) => ahead.as_secs() as i64,
-        Err(behind) => -(behind.duration().as_secs() as i64),
-    };
-    let ahead = if ahead.unsigned_abs() < LEAST_SKEW { 0 } else { ahead };
-    if skew.is_some_and(|known| known.abs_diff(ahead) < LEAST_SKEW) {
-        return false;
+fn seconds_since(time: SystemTime) -> i64 {
+    match SystemTime::now().duration_since(time) {
+        Ok(passed) => passed.as_secs() as i64,
+        Err(ahead) => -(ahead.duration().as_secs() as i64),
     }
-    *skew = Some(ahead);
-    if ahead != 0 {
-        tracing::warn!("this clock is {ahead:+} s from the manager's; set both by NTP");
-    }
-    true
 }

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, bail};
 use eridis_proto::v1::NodeAgenda;
 use eridis_proto::{ConnectError, token};
 use prost::Message;
@@ -43,7 +43,7 @@ impl StateDirectory {
         urls: &str,
         token: Option<&str>,
     ) -> anyhow::Result<Option<PathBuf>> {
-        let sites = writable(base)?.join(name.replace(['/', '.'], "_"));
+        let sites = writable(base)?.join(name.trim_start_matches('.').replace('/', "_"));
         if let Some(token) = token {
             let site = token::authority(token.trim()).ok_or(ConnectError::BadToken)?;
             return Ok(Some(sites.join(hex::encode(&site[..8]))));
@@ -117,7 +117,8 @@ fn writable(base: Option<PathBuf>) -> anyhow::Result<PathBuf> {
     if let Some(base) = base.filter(|base| is_own(base)) {
         return Ok(base);
     }
-    let spare = std::env::temp_dir().join(format!("eridis-agent-{user}"));
-    ensure!(is_own(&spare), "there is no directory that the agent can write in; give --data DIR");
-    Ok(spare)
+    // Unlike /tmp, /var/tmp outlasts a reboot.
+    let places = std::env::var_os("TMPDIR").into_iter().chain(["/var/tmp".into(), "/tmp".into()]);
+    let mut spares = places.map(|place| Path::new(&place).join(format!("eridis-agent-{user}")));
+    spares.find(|spare| is_own(spare)).context("the agent can write nowhere; give --data DIR")
 }

@@ -16,6 +16,9 @@ use serde_json::{Value, json};
 use crate::client::{self, Client};
 use crate::{access, output, serve, signals};
 
+/// With fewer, the limit on open files stays as it is, since the programs of bookings inherit it.
+const MANY_METERS: usize = 100;
+
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
 #[command(after_help = "\
@@ -86,6 +89,9 @@ pub async fn run(mut args: Args, json: bool) -> anyhow::Result<()> {
         return call(&Client::from_environment(json).await?, command).await;
     }
     let options = options::options(&args)?;
+    if options.meters.len() > MANY_METERS {
+        serve::allow_many_sockets();
+    }
     if args.check { check(options, json).await } else { attend(options, args.data, json).await }
 }
 

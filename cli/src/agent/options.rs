@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use eridis_devices::{Program, parse_meter};
+use eridis_devices::{Program, Settings, parse_meter};
 use eridis_sensor_agent::{HealthCheck, NodeMeter, Options, Resident, Roots, SurveySettings};
 
 use super::Args;
@@ -58,6 +58,7 @@ fn meters(args: &Args, config: &Config, own: Option<&str>) -> anyhow::Result<Vec
             meters.len() + nodes.len() <= MOST_METERS,
             "{place}: an agent reads at most {MOST_METERS} meters; share them among several"
         );
+        tells_nodes_apart(&driver, &settings, &nodes, own).with_context(|| place.clone())?;
         for node in BTreeSet::from_iter(nodes) {
             let earlier = counts.entry((node.clone(), driver.clone())).or_insert(0);
             let meter = NodeMeter::new(&node, &driver, &settings, *earlier);
@@ -66,6 +67,29 @@ fn meters(args: &Args, config: &Config, own: Option<&str>) -> anyhow::Result<Vec
         }
     }
     Ok(meters)
+}
+
+/// Otherwise one machine's watts would be booked to another.
+fn tells_nodes_apart(
+    driver: &str,
+    settings: &Settings,
+    nodes: &[String],
+    own: Option<&str>,
+) -> anyhow::Result<()> {
+    // These are told which node is meant.
+    if settings.contains_key("command") || driver == "kwollect" {
+        return Ok(());
+    }
+    ensure!(
+        settings.contains_key("address") || nodes.iter().all(|node| Some(&**node) == own),
+        "this meter would measure the agent's own machine; a meter of other nodes needs an address"
+    );
+    let varies = |value: &String| value.contains("{node}") || value.contains("{index");
+    ensure!(
+        nodes.len() == 1 || settings.values().any(varies),
+        "all its nodes would get the same readings; use {{node}} or {{index}} in a setting"
+    );
+    Ok(())
 }
 
 fn resident(args: &Args, config: &Config, node: &str) -> anyhow::Result<Resident> {

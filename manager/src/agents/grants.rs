@@ -92,20 +92,20 @@ impl Grantor {
             },
             |copy, outlet| Ok((copy, outlet.watch_all())),
         );
-        let ((until, upcoming, people, clock), mut changes) = copied.await?;
-        self.write().replace(until, upcoming, people);
+        let ((until, upcoming, (inventory, members), clock), mut changes) = copied.await?;
+        let mut near = NearFuture { until, inventory, members, ..NearFuture::default() };
+        upcoming.into_iter().for_each(|reservation| near.update(reservation.into()));
+        self.write().replace(near);
         self.clock.send_replace(Some(clock));
 
         let mut ticks = interval(CLOCK_PERIOD);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
-            tokio::select! {
-                // A user's account and keys must be known before that user's booking is.
-                biased;
+            let changed = tokio::select! {
                 changed = roster.changed() => {
                     changed.map_err(|_| Failure::Stopping)?;
-                    let people = writer.run(|ledger| Ok(self::people(ledger.state()))).await?;
-                    self.write().set_people(people);
+                    roster.mark_changed();
+                    None
                 }
                 _ = ticks.tick() => {
                     let (now, clock) = writer.run(|it| Ok((it.now(), read_clock(it)))).await?;
@@ -113,11 +113,20 @@ impl Grantor {
                     if now + AHEAD > until {
                         return Ok(());
                     }
+                    None
                 }
                 changed = changes.recv() => match changed {
-                    Ok(reservation) => self.write().update(reservation),
+                    Ok(reservation) => Some(reservation),
                     Err(_) => return Ok(()),
                 },
+            };
+            // A booking's nodes and users must be known before it is.
+            if roster.borrow_and_update().has_changed() {
+                let people = writer.run(|ledger| Ok(self::people(ledger.state()))).await?;
+                self.write().set_people(people);
+            }
+            if let Some(reservation) = changed {
+                self.write().update(reservation);
             }
         }
     }
@@ -150,12 +159,8 @@ pub fn command_node(in_use: &[Claim]) -> Option<NodeId> {
 }
 
 impl NearFuture {
-    fn replace(&mut self, until: Time, upcoming: Vec<Reservation>, people: People) {
-        let followers = std::mem::take(&mut self.followers);
-        let (inventory, members) = people;
-        *self = Self { until, inventory, members, ..Self::default() };
-        upcoming.into_iter().for_each(|reservation| self.update(reservation.into()));
-        self.followers = followers;
+    fn replace(&mut self, later: Self) {
+        *self = Self { followers: std::mem::take(&mut self.followers), ..later };
         self.followers.keys().for_each(|&node| self.wake(node));
     }
 

@@ -90,7 +90,7 @@ impl Session {
             next = tokio::select! {
                 // In this order, no keys go to an agent that has been removed.
                 biased;
-                pending = orders.recv() => Some(self.order(pending.ok_or_else(|| self.cut_off())?)),
+                pending = orders.recv() => self.order(pending.ok_or_else(|| self.cut_off())?),
                 () = self.agenda_changed.notified() => self.new_agenda().map(|agenda| {
                     AttendResponse { agenda: Some(agenda), ..<_>::default() }
                 }),
@@ -128,12 +128,16 @@ impl Session {
         (self.agenda_sent.replace(agenda.clone()).as_ref() != Some(&agenda)).then_some(agenda)
     }
 
-    fn order(&mut self, (kind, reply): Pending) -> AttendResponse {
+    /// One for which nobody waits any longer may be wrong by now.
+    fn order(&mut self, (kind, reply): Pending) -> Option<AttendResponse> {
+        if reply.is_closed() {
+            return None;
+        }
         self.last_order += 1;
         self.awaited.retain(|_, reply| !reply.is_closed());
         self.awaited.insert(self.last_order, reply);
         let order = Some(Order { kind: Some(kind) });
-        AttendResponse { order, order_id: self.last_order, ..<_>::default() }
+        Some(AttendResponse { order, order_id: self.last_order, ..<_>::default() })
     }
 
     async fn receive(&mut self, request: AttendRequest) -> Option<AttendResponse> {

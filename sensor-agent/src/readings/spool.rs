@@ -51,35 +51,43 @@ impl Spool {
         let mut full: Vec<_> = files.flatten().filter_map(numbered).collect();
         full.sort_unstable();
         let open = Parcel { number: full.last().map_or(0, |last| last.0 + 1), bytes: Vec::new() };
-        Ok(Self { directory, most_bytes, full: full.into(), open, failing: false })
+        let mut spool = Self { directory, most_bytes, full: full.into(), open, failing: false };
+        spool.trim();
+        Ok(spool)
     }
 
     pub(super) fn append(&mut self, batch: &Batch) {
-        let record = batch.encode_length_delimited_to_vec();
-        let file = OpenOptions::new().append(true).create(true).open(self.file(self.open.number));
-        let written = file.and_then(|mut file| file.write_all(&record));
+        let (record, path) = (batch.encode_length_delimited_to_vec(), self.file(self.open.number));
+        self.open.bytes.extend(&record);
+        // Nothing may follow a torn record, so after a failure the whole file is written again.
+        let written = if self.failing {
+            fs::write(&path, &self.open.bytes)
+        } else {
+            let file = OpenOptions::new().append(true).create(true).open(&path);
+            file.and_then(|mut file| file.write_all(&record))
+        };
         let was_failing = std::mem::replace(&mut self.failing, written.is_err());
         if let (Err(cause), false) = (written, was_failing) {
-            let directory = self.directory.display();
-            tracing::error!("cannot write in {directory}: {cause}; an outage would lose readings");
+            tracing::error!(
+                "cannot write {}: {cause}; an outage would lose readings",
+                path.display()
+            );
         }
-        self.open.bytes.extend(record);
-        // Nothing may follow a torn record, or it would be misread.
-        if self.open.bytes.len() >= FULL || (was_failing && !self.failing) {
-            self.close();
+        if self.open.bytes.len() >= FULL {
+            let Parcel { number, bytes } = self.begin_another();
+            self.full.push_back((number, bytes.len() as u64));
+            self.trim();
         }
     }
 
-    fn close(&mut self) {
-        let Parcel { number, bytes } = self.begin_another();
-        // This mends the file, if a write to it failed. A failure has been logged.
-        let _ = fs::write(self.file(number), &bytes);
-        self.full.push_back((number, bytes.len() as u64));
-        while self.full.iter().map(|(_, size)| size).sum::<u64>() > self.most_bytes
-            && let Some((number, _)) = self.full.pop_front()
+    fn trim(&mut self) {
+        let mut bytes: u64 = self.full.iter().map(|(_, size)| size).sum();
+        while bytes > self.most_bytes
+            && let Some((number, size)) = self.full.pop_front()
         {
             tracing::warn!("the spool is full, so its oldest readings are dropped");
             self.forget(Parcel { number, bytes: Vec::new() });
+            bytes -= size;
         }
     }
 

@@ -117,6 +117,8 @@ fn mistakes_are_named() {
         ("node = 'n1'\n[meters]\ndriver = 'rapl'", "double brackets"),
         ("node = 'n1'\n[[meters]]\ndriver = 'rapl'\nspeed = 3", "line 2: speed"),
         ("node = 'n1'\n[[meters]]\nnodes = 'n2'", "line 2: a meter needs a driver"),
+        ("node = 'n1'\n[[meters]]\ndriver = 'rapl'\nnodes = 'n2'", "own machine"),
+        ("node = 'n1'\n[[meters]]\ndriver = 'ipmi'\nnodes = 'n[1-2]'\naddress = 'a'", "the same"),
         ("name = 'bmcs'\n[[meters]]\ndriver = 'rapl'", "which nodes"),
         ("[[meters]]\ndriver = 'rapl'\nnodes = 'n2'", "name = "),
     ] {
