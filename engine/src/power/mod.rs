@@ -11,7 +11,9 @@ use crate::{
     Class, Event, Interval, NodeId, NodeSet, Reservation, ReservationId, Seconds, State, Time,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display,
+)]
 #[strum(serialize_all = "snake_case")]
 pub enum PowerState {
     On,

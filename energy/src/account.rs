@@ -1,0 +1,204 @@
+//! Where a node's energy went. Each second of it lies in exactly one stretch.
+
+use std::ops::AddAssign;
+use std::sync::Arc;
+
+use eridis_engine::{
+    Interval, Millijoules, Milliwatts, PowerState, Receipt, ReservationId, Seconds, Time,
+    Transition,
+};
+use itertools::Itertools;
+
+use crate::{Booked, Curve, History, Metered, Setup, Steps, Use};
+
+/// Energy, with how much of it a whole-node meter vouches for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    pub measured: Millijoules,
+    /// From the profile, for the time that no whole-node meter covered.
+    pub modelled: Millijoules,
+    /// What component meters saw. It is no part of [`Self::energy`].
+    pub components: Millijoules,
+    covered_ms: i64,
+    length_ms: i64,
+}
+
+impl Tally {
+    pub fn energy(self) -> Millijoules {
+        self.measured + self.modelled
+    }
+
+    /// The share of the time that was measured, from 0 to 1.
+    pub fn coverage(self) -> f64 {
+        self.covered_ms as f64 / self.length_ms.max(1) as f64
+    }
+
+    pub fn receipt(self, interval: Interval) -> Receipt {
+        let coverage_ppm = (self.coverage() * 1e6).round() as u32;
+        Receipt { interval, energy: self.energy(), measured: self.measured, coverage_ppm }
+    }
+
+    /// The part from `from` to `to`, out of `whole`. It lasts as long as the whole does.
+    fn share(self, from: i128, to: i128, whole: i128) -> Self {
+        let part = |energy| part(energy, from, to, whole);
+        let (measured, modelled) = (part(self.measured), part(self.modelled));
+        Self { measured, modelled, components: part(self.components), ..self }
+    }
+}
+
+/// Parts that meet add up to the whole, with nothing lost to rounding.
+fn part(energy: Millijoules, from: i128, to: i128, whole: i128) -> Millijoules {
+    Millijoules(energy.0 * to / whole - energy.0 * from / whole)
+}
+
+impl AddAssign for Tally {
+    fn add_assign(&mut self, other: Self) {
+        self.measured += other.measured;
+        self.modelled += other.modelled;
+        self.components += other.components;
+        self.covered_ms += other.covered_ms;
+        self.length_ms += other.length_ms;
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Booked,
+    /// On, and not booked.
+    Idle,
+    /// Booting or shutting down.
+    Transition,
+    Off,
+}
+
+/// A time in which nothing changed for a node.
+#[derive(Clone, Debug)]
+pub struct Stretch {
+    pub interval: Interval,
+    pub purpose: Purpose,
+    pub tally: Tally,
+    /// Slices split `tally` by the load that each of them books.
+    pub bookings: Vec<(ReservationId, Tally)>,
+    /// Against staying idle, by really being switched.
+    pub saved: Millijoules,
+    /// Against staying idle, had the node had a real power driver.
+    pub would_save: Millijoules,
+    pub(crate) setup: Arc<Setup>,
+    /// On, and neither booked nor evidently working.
+    pub(crate) free: bool,
+}
+
+/// The node's stretches in `within`, for as long as it was in the site. They also end at `cuts`.
+pub fn account(
+    history: &History,
+    metered: &Metered,
+    within: Interval,
+    cuts: &[Time],
+) -> Vec<Stretch> {
+    let changes = history.cuts();
+    let working = working(history, &metered.whole.thinned(&changes));
+    let inner = changes.into_iter().chain(working.times()).chain(cuts.iter().copied());
+    let inner = inner.filter(|&cut| within.start < cut && cut < within.end);
+    let edges = inner.chain([within.start, within.end]).sorted_unstable().dedup();
+
+    let mut waiting = history.bookings.iter().sorted_by_key(|one| one.interval.start).peekable();
+    let mut running: Vec<Booked> = Vec::new();
+    let mut stretches = Vec::new();
+    for (start, end) in edges.tuple_windows().filter(|_| !within.is_empty()) {
+        running.extend(waiting.peeking_take_while(|one| one.interval.start <= start));
+        running.retain(|one| start < one.interval.end);
+        let Some(setup) = history.setup_at(start) else { continue };
+        let state = history.power.at(start).copied().unwrap_or(PowerState::On);
+        let mut stretch = Stretch::new(Interval::new(start, end), setup, state, &running, metered);
+        stretch.free &= match history.uses.at(start).copied().unwrap_or_default() {
+            Use::Unknown => working.at(start) != Some(&true),
+            known => known == Use::Unused,
+        };
+        stretches.push(stretch);
+    }
+    let is_unused = |stretch: &Stretch| stretch.free && !stretch.setup.switched;
+    let one_gap = |one: &Stretch, next: &Stretch| {
+        is_unused(one) && is_unused(next) && one.interval.end == next.interval.start
+    };
+    stretches.chunk_by_mut(one_gap).filter(|gap| is_unused(&gap[0])).for_each(sleep_through);
+    stretches
+}
+
+/// Whether the node drew more than a quarter of the way from idle to full power.
+fn working(history: &History, minutes: &Curve) -> Steps<bool> {
+    let mut steps: Vec<(Time, bool)> = Vec::new();
+    for span in &minutes.0 {
+        let (start, end) = (span.start.second(), span.end.second());
+        let Some(Setup { profile, .. }) = history.setup_at(start).map(Arc::as_ref) else {
+            continue;
+        };
+        // The second term is for a profile so flat that noise would pass for work.
+        let margin = Milliwatts(((profile.full - profile.idle).0 / 4).max(profile.idle.0 / 20));
+        if span.power() > profile.idle + margin {
+            if steps.pop_if(|(last_end, _)| *last_end == start).is_none() {
+                steps.push((start, true));
+            }
+            steps.push((end, false));
+        }
+    }
+    Steps(steps)
+}
+
+impl Stretch {
+    fn new(
+        interval: Interval,
+        setup: &Arc<Setup>,
+        state: PowerState,
+        running: &[Booked],
+        metered: &Metered,
+    ) -> Self {
+        let profile = &setup.profile;
+        let mean = |Transition { length, energy }| {
+            Milliwatts((energy.0 / i128::from(length.0.max(1))) as i64)
+        };
+        let (purpose, power) = match state {
+            _ if !running.is_empty() => {
+                (Purpose::Booked, profile.power(setup.load(running.iter().map(|one| one.share))))
+            }
+            PowerState::On => (Purpose::Idle, profile.idle),
+            PowerState::Booting => (Purpose::Transition, mean(profile.boot)),
+            PowerState::Stopping => (Purpose::Transition, mean(profile.shutdown)),
+            PowerState::Off => (Purpose::Off, profile.off),
+        };
+        let (measured, covered_ms) = metered.whole.sum(interval);
+        let length_ms = interval.length().0 * 1_000;
+        let modelled =
+            Millijoules(i128::from(power.0) * i128::from(length_ms - covered_ms) / 1_000);
+        let components = metered.components_energy(interval);
+        let tally = Tally { measured, modelled, components, covered_ms, length_ms };
+
+        let weight = |one: &Booked| i128::from(setup.load([one.share].into_iter()).0.max(1));
+        let (all, mut given) = (running.iter().map(weight).sum(), 0);
+        let bookings = running.iter().map(|one| {
+            given += weight(one);
+            (one.id, tally.share(given - weight(one), given, all))
+        });
+        let below_idle = profile.idle * interval.length() - tally.energy();
+        let (saved, would_save) = match purpose {
+            Purpose::Booked | Purpose::Idle => Default::default(),
+            _ if setup.switched => (below_idle, Millijoules::ZERO),
+            _ => (Millijoules::ZERO, below_idle),
+        };
+        let (bookings, free) = (bookings.collect(), purpose == Purpose::Idle);
+        Self { interval, purpose, tally, bookings, saved, would_save, setup: setup.clone(), free }
+    }
+}
+
+/// Spreads what sleeping would have saved over the stretches of one gap.
+fn sleep_through(gap: &mut [Stretch]) {
+    let (start, setup) = (gap[0].interval.start, gap[0].setup.clone());
+    let length: Seconds = gap.iter().map(|stretch| stretch.interval.length()).sum();
+    let drawn: Millijoules = gap.iter().map(|stretch| stretch.tally.energy()).sum();
+    // A profile that overstates idle power must not promise more than the node drew.
+    let most = (drawn - setup.profile.off * length).max(Millijoules::ZERO);
+    let saving = setup.profile.sleep_saving(length).min(most);
+    for stretch in gap {
+        let [from, to] = [stretch.interval.start, stretch.interval.end].map(|at| (at - start).0);
+        stretch.would_save = part(saving, from.into(), to.into(), length.0.into());
+    }
+}

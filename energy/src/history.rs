@@ -1,0 +1,89 @@
+//! What one node was, and what it did.
+
+use std::sync::Arc;
+
+use eridis_engine::{Amount, Interval, Load, PowerState, Profile, ReservationId, Share, Time};
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+/// Values in order of time. Each holds until the next.
+#[derive(Clone, Debug)]
+pub struct Steps<T>(pub Vec<(Time, T)>);
+
+impl<T> Default for Steps<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<T> Steps<T> {
+    pub(crate) fn at(&self, time: Time) -> Option<&T> {
+        let begun = self.0.partition_point(|(since, _)| *since <= time);
+        self.0[..begun].last().map(|(_, value)| value)
+    }
+
+    pub(crate) fn times(&self) -> impl Iterator<Item = Time> {
+        self.0.iter().map(|(time, _)| *time)
+    }
+}
+
+/// A node as the site describes it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Setup {
+    pub profile: Profile,
+    pub capacity: Amount,
+    /// It has a power driver that is not simulated.
+    pub switched: bool,
+}
+
+/// What a node's own agent says of it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Use {
+    #[default]
+    Unknown,
+    Unused,
+    InUse,
+}
+
+/// A booking's time on the node.
+#[derive(Clone, Copy, Debug)]
+pub struct Booked {
+    pub id: ReservationId,
+    pub interval: Interval,
+    pub share: Share,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct History {
+    /// `None` while the node is not in the site.
+    pub setups: Steps<Option<Arc<Setup>>>,
+    /// A node is on until a step says otherwise.
+    pub power: Steps<PowerState>,
+    pub uses: Steps<Use>,
+    pub bookings: Vec<Booked>,
+}
+
+impl History {
+    /// Every time at which something changed, in order.
+    pub fn cuts(&self) -> Vec<Time> {
+        let booked = self.bookings.iter().flat_map(|one| [one.interval.start, one.interval.end]);
+        let steps = self.setups.times().chain(self.power.times()).chain(self.uses.times());
+        steps.chain(booked).sorted_unstable().dedup().collect()
+    }
+
+    pub(crate) fn setup_at(&self, time: Time) -> Option<&Arc<Setup>> {
+        self.setups.at(time)?.as_ref()
+    }
+}
+
+impl Setup {
+    /// The load of the node when it runs all of `shares`.
+    pub(crate) fn load(&self, shares: impl Iterator<Item = Share>) -> Load {
+        let amount = |share| match share {
+            Share::Whole => self.capacity,
+            Share::Slice(slice) => slice,
+        };
+        let used = shares.map(amount).fold(Amount::default(), |used, more| used + more);
+        used.load_on(self.capacity).min(Load::FULL)
+    }
+}
