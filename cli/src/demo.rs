@@ -35,6 +35,7 @@ pub async fn run(json: bool) -> anyhow::Result<()> {
         data: directory.path().into(),
         listen: "127.0.0.1:0".into(),
         certificate: None,
+        retention: <_>::default(),
         clock: Arc::new(SystemClock::default()),
     };
     serve::manage(options, stop, async |address| {

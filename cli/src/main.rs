@@ -8,11 +8,14 @@ mod change;
 mod chart;
 mod client;
 mod demo;
+mod energy;
 mod explain;
 mod keys;
 mod list;
+mod meters;
 mod nodes;
 mod output;
+mod profile;
 mod replay;
 mod reservation;
 mod reserve;
@@ -125,6 +128,14 @@ enum Call {
     Nodes,
     /// Chart the bookings and the planned sleep of each node
     Agenda(agenda::Args),
+    /// Report the energy used, by booking, user, node or day
+    Energy(energy::Args),
+    /// List the meters, with their last readings and those that were refused
+    #[command(after_help = "Example:\n  eridis meters")]
+    Meters,
+    /// Show and measure the energy profiles of the nodes
+    #[command(subcommand, after_help = "Example:\n  eridis profile list")]
+    Profile(profile::Command),
     /// Print the site, its limits, and who you are to it
     #[command(after_help = "Example:\n  eridis status")]
     Status,
@@ -202,6 +213,9 @@ async fn call(command: Call, json: bool) -> anyhow::Result<()> {
         Call::Key(args) => keys::run(client, args).await,
         Call::Nodes => nodes::run(client).await,
         Call::Agenda(args) => agenda::run(client, args).await,
+        Call::Energy(args) => energy::run(client, args).await,
+        Call::Meters => meters::run(client).await,
+        Call::Profile(command) => profile::run(client, command).await,
         Call::Status => status::run(client).await,
         Call::User(command) => users::run(client, command).await,
         Call::Clock(Clock::Confirm) => status::confirm_clock(client).await,

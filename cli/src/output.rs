@@ -76,6 +76,12 @@ pub fn energy(watt_hours: f64) -> String {
     }
 }
 
+/// A share from 0 to 1, which is never rounded to all or to nothing.
+pub fn coverage(share: f64) -> String {
+    let percent = share * 100.0;
+    format!("{:.0}%", if 0.0 < share && share < 1.0 { percent.clamp(1.0, 99.0) } else { percent })
+}
+
 /// A hostlist that is cut short, if need be, to leave room for other columns.
 pub fn brief(hostlist: &str) -> String {
     console::truncate_str(hostlist, 32, "…").into()

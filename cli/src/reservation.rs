@@ -2,7 +2,7 @@
 
 use eridis_engine::Seconds;
 use eridis_formats::hostlist;
-use eridis_proto::v1::{Alternative, Amount, Notice, Reservation, ReservationState};
+use eridis_proto::v1::{Alternative, Amount, Notice, Receipt, Reservation, ReservationState};
 use serde_json::{Value, json};
 
 use crate::output::{self, energy};
@@ -69,13 +69,17 @@ pub fn to_json(reservation: &Reservation) -> Value {
         "command_problem": present(&reservation.command_problem),
         "connect": present(&reservation.connect),
     });
-    if let Some(receipt) = reservation.receipt {
-        value["receipt"] = json!({
-            "energy_wh": receipt.energy_wh,
-            "coverage": receipt.coverage,
-            "modelled": receipt.modelled,
-            "duration_s": length(receipt.duration).0,
-        });
+    for (name, receipt) in [("receipt", reservation.receipt), ("so_far", reservation.so_far)] {
+        if let Some(receipt) = receipt {
+            value[name] = json!({
+                "energy_wh": receipt.energy_wh,
+                "measured_wh": receipt.measured_wh,
+                "modelled_wh": receipt.modelled_wh,
+                "coverage": receipt.coverage,
+                "modelled": receipt.modelled,
+                "duration_s": length(receipt.duration).0,
+            });
+        }
     }
     value
 }
@@ -104,12 +108,8 @@ pub fn details(reservation: &Reservation) -> String {
     }
     rows.extend(placement(reservation));
     rows.extend(usage(reservation));
-    if let Some(receipt) = reservation.receipt {
-        let source = if receipt.modelled { "modelled" } else { "measured" };
-        let (used, active) = (energy(receipt.energy_wh), length(receipt.duration));
-        let covered = receipt.coverage * 100.0;
-        rows.push(("Receipt", format!("{used} in {active}, {source} ({covered:.0}% metered)")));
-    }
+    rows.extend(reservation.so_far.map(|so_far| ("So far", receipt_to_text(so_far))));
+    rows.extend(reservation.receipt.map(|receipt| ("Receipt", receipt_to_text(receipt))));
     output::fields(rows)
 }
 
@@ -128,6 +128,19 @@ fn usage(reservation: &Reservation) -> impl Iterator<Item = (&'static str, Strin
     let notices =
         notices.map(|notice| ("Notice", format!("{}: {}", local(notice.time), notice.text)));
     rows.into_iter().filter(|(_, text)| !text.is_empty()).chain(notices)
+}
+
+fn receipt_to_text(receipt: Receipt) -> String {
+    let source = match receipt.coverage {
+        0.0 => "modelled".into(),
+        1.0 => "measured".into(),
+        _ => {
+            let [measured, modelled] = [receipt.measured_wh, receipt.modelled_wh].map(energy);
+            format!("{measured} measured and {modelled} modelled")
+        }
+    };
+    let (used, active) = (energy(receipt.energy_wh), length(receipt.duration));
+    format!("{used} in {active}, {source} ({} metered)", output::coverage(receipt.coverage))
 }
 
 /// When, where and at what cost.

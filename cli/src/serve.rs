@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context;
-use eridis_formats::site;
-use eridis_manager::{Certificate, Manager, Options, SystemClock};
+use eridis_engine::Seconds;
+use eridis_formats::{site, typed};
+use eridis_manager::{Certificate, Manager, Options, Retention, SystemClock};
 use eridis_proto::DEFAULT_ADDRESS;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::{Deserialize, Serialize};
@@ -43,6 +44,14 @@ pub struct Args {
     /// The PEM private key of --certificate
     #[arg(long, requires = "certificate", value_name = "FILE")]
     key: Option<PathBuf>,
+    /// How long each meter reading is kept
+    #[arg(long, value_name = "DURATION", value_parser = typed::duration)]
+    #[arg(default_value_t = Retention::default().readings)]
+    keep_readings: Seconds,
+    /// How long measured energy is kept, by the minute. Receipts are kept for good
+    #[arg(long, value_name = "DURATION", value_parser = typed::duration)]
+    #[arg(default_value_t = Retention::default().energy)]
+    keep_energy: Seconds,
 }
 
 /// Printed once calls are served.
@@ -62,6 +71,7 @@ pub async fn run(args: Args, json: bool) -> anyhow::Result<()> {
         listen: args.listen,
         certificate: args.certificate.zip(args.key).map(|(chain, key)| Certificate { chain, key }),
         clock: Arc::new(SystemClock::default()),
+        retention: Retention { readings: args.keep_readings, energy: args.keep_energy },
     };
     let portal = match &args.portal {
         Some(address) => Some(TcpListener::bind(address).await.with_context(|| {

@@ -11,6 +11,7 @@ use crate::Error;
 
 const FORMAT: u32 = 1;
 const FORMAT_FILE: &str = "format";
+const STORE: &str = "store";
 
 /// With less room than this, the store is left alone: sled must never meet a full disk.
 pub const ROOM_FOR_TICKS: u64 = 1 << 20;
@@ -65,7 +66,7 @@ impl Directory {
 
     /// sled's own directory.
     pub fn store(&self) -> PathBuf {
-        self.join("store")
+        self.join(STORE)
     }
 
     pub fn damaged(&self, cause: impl ToString) -> Error {
@@ -86,13 +87,18 @@ impl Directory {
 
     /// The bytes by which the store can still grow.
     pub fn room(&self) -> u64 {
+        self.room_for(STORE)
+    }
+
+    /// The bytes by which the sled database in `folder` can still grow.
+    pub fn room_for(&self, folder: &str) -> u64 {
         // A file system that cannot say is left to report a full disk when it is written to.
         let disk = rustix::fs::fstatvfs(&self.lock)
             .ok()
             .filter(|disk| disk.f_blocks > 0)
             .map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));
         self.largest_file.map_or(disk, |largest| {
-            let used = self.store().join("db").metadata().map_or(0, |file| file.len());
+            let used = self.join(folder).join("db").metadata().map_or(0, |file| file.len());
             disk.min(largest.saturating_sub(used))
         })
     }

@@ -63,6 +63,10 @@ pub enum Failure {
     SiteChanged,
     #[error("the manager's disk is full, so nothing was changed; ask an operator to free space")]
     DiskFull,
+    #[error(
+        "the manager's clock jumped; try again once an operator has run `eridis clock confirm`"
+    )]
+    ClockInDoubt,
     #[error("the manager has too many calls waiting; try again in a moment")]
     Overloaded,
     #[error(

@@ -4,6 +4,7 @@ mod agents;
 mod api;
 mod clock;
 mod directory;
+mod energy;
 mod error;
 mod listener;
 mod reconciler;
@@ -25,6 +26,8 @@ use tokio::task::{JoinSet, spawn_blocking};
 pub use crate::agents::{Agents, OrderError, Seen};
 pub use crate::clock::{Clock, SystemClock};
 use crate::directory::Directory;
+pub use crate::energy::Retention;
+use crate::energy::{Energy, Vault};
 pub use crate::error::Error;
 pub use crate::reconciler::Drivers;
 pub use crate::startup::ADMIN_TOKEN_FILE;
@@ -42,6 +45,7 @@ pub struct Options {
     pub listen: String,
     pub certificate: Option<Certificate>,
     pub clock: Arc<dyn Clock>,
+    pub retention: Retention,
 }
 
 /// A running manager.
@@ -50,6 +54,7 @@ pub struct Manager {
     writer: Writer,
     agents: Agents,
     threads: Threads,
+    readings: energy::Thread,
     stopping: watch::Sender<bool>,
     tasks: JoinSet<()>,
 }
@@ -62,7 +67,7 @@ impl Manager {
 
     /// Like [`Self::start`], with `drivers` in place of the built-in power drivers.
     pub async fn start_with_drivers(options: Options, drivers: Drivers) -> Result<Self, Error> {
-        let Options { site, data, listen, certificate, clock } = options;
+        let Options { site, data, listen, certificate, clock, retention } = options;
         let given = certificate.as_ref().map(Certificate::load).transpose()?;
         let directory = Arc::new(Directory::claim(data)?);
         let cannot_listen = |cause| Error::Listen { address: listen.clone(), cause };
@@ -70,20 +75,28 @@ impl Manager {
         let address = socket.local_addr().map_err(cannot_listen)?;
 
         let damaged = directory.damaged("it cannot be read");
-        let opening = spawn_blocking(move || startup::open(directory, site, clock));
+        let writers_clock = clock.clone();
+        let opening = spawn_blocking(move || {
+            let (writer, threads, issuer) = startup::open(directory.clone(), site, writers_clock)?;
+            Ok((writer, threads, issuer, Vault::open(directory)?))
+        });
         // sled panics on some kinds of damage.
-        let (writer, threads, issuer) = opening.await.unwrap_or(Err(damaged))?;
+        let (writer, threads, issuer, vault) = opening.await.unwrap_or(Err(damaged))?;
         let tls = issuer.authority().server_config(address.ip(), given)?;
 
         let (stopping, stop) = watch::channel(false);
         let agents = Agents::load(writer.clone()).await.map_err(|_| Error::Crashed)?;
-        let routes = api::routes(writer.clone(), issuer, agents.clone(), stop.clone()).await;
+        let energy = Energy::start(vault, writer.clone(), clock, retention).await;
+        let (energy, readings) = energy.map_err(|_| Error::Crashed)?;
+        let routes =
+            api::routes(writer.clone(), issuer, agents.clone(), energy.clone(), stop.clone()).await;
         let mut tasks = JoinSet::new();
         tasks.spawn(until_stopped(agents.clone().run(), stop.clone()));
+        tasks.spawn(until_stopped(energy.run(agents.clone()), stop.clone()));
         tasks.spawn(listener::serve(socket, tls, routes, stop.clone()));
         tasks.spawn(until_stopped(reconciler::run(writer.clone(), drivers), stop));
         tracing::info!("listening on {address}");
-        Ok(Self { address, writer, agents, threads, stopping, tasks })
+        Ok(Self { address, writer, agents, threads, readings, stopping, tasks })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -105,7 +118,9 @@ impl Manager {
         if tokio::time::timeout(GRACE, self.tasks.join_all()).await.is_err() {
             tracing::debug!("some connections were still open");
         }
-        spawn_blocking(|| self.threads.stop()).await.unwrap_or(Err(Error::Crashed))?;
+        spawn_blocking(|| self.threads.stop().and(self.readings.stop()))
+            .await
+            .unwrap_or(Err(Error::Crashed))?;
         tracing::info!("stopped");
         Ok(())
     }

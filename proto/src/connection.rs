@@ -15,8 +15,10 @@ use crate::pinned::{MANAGER_NAME, PinnedAuthority};
 use crate::token;
 use crate::v1::agent_service_client::AgentServiceClient;
 use crate::v1::attendance_service_client::AttendanceServiceClient;
+use crate::v1::energy_service_client::EnergyServiceClient;
 use crate::v1::inventory_service_client::InventoryServiceClient;
 use crate::v1::meter_service_client::MeterServiceClient;
+use crate::v1::profile_service_client::ProfileServiceClient;
 use crate::v1::reservation_service_client::ReservationServiceClient;
 use crate::v1::site_service_client::SiteServiceClient;
 use crate::v1::user_service_client::UserServiceClient;
@@ -64,6 +66,14 @@ impl Connection {
 
     pub fn reservations(&self) -> ReservationServiceClient<Transport> {
         ReservationServiceClient::new(self.0.clone()).max_decoding_message_size(LARGEST_REPLY)
+    }
+
+    pub fn energy(&self) -> EnergyServiceClient<Transport> {
+        EnergyServiceClient::new(self.0.clone()).max_decoding_message_size(LARGEST_REPLY)
+    }
+
+    pub fn profiles(&self) -> ProfileServiceClient<Transport> {
+        ProfileServiceClient::new(self.0.clone()).max_decoding_message_size(LARGEST_REPLY)
     }
 
     pub fn meters(&self) -> MeterServiceClient<Transport> {

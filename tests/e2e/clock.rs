@@ -29,6 +29,7 @@ async fn commands_warn_until_the_clock_is_confirmed() {
         data: data.path().into(),
         listen: "127.0.0.1:0".into(),
         certificate: None,
+        retention: <_>::default(),
         clock: clock.clone(),
     };
     let manager = Manager::start(options).await.unwrap();

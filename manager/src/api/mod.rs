@@ -2,11 +2,13 @@
 
 mod agenda;
 mod agents;
+mod energy;
 mod guards;
 mod inventory;
 mod keys;
 mod listing;
 mod paging;
+mod profiles;
 mod reservations;
 mod site;
 mod status;
@@ -22,7 +24,10 @@ use std::sync::Arc;
 use eridis_engine::Inventory;
 use eridis_proto::v1::agent_service_server::AgentServiceServer;
 use eridis_proto::v1::attendance_service_server::AttendanceServiceServer;
+use eridis_proto::v1::energy_service_server::EnergyServiceServer;
 use eridis_proto::v1::inventory_service_server::InventoryServiceServer;
+use eridis_proto::v1::meter_service_server::MeterServiceServer;
+use eridis_proto::v1::profile_service_server::ProfileServiceServer;
 use eridis_proto::v1::reservation_service_server::ReservationServiceServer;
 use eridis_proto::v1::site_service_server::SiteServiceServer;
 use eridis_proto::v1::user_service_server::UserServiceServer;
@@ -34,6 +39,7 @@ use tonic_health::ServingStatus;
 
 use self::guards::{AgentGuard, Guard, open, open_as_agent};
 use crate::agents::Agents;
+use crate::energy::Energy;
 use crate::startup::Issuer;
 use crate::writer::Writer;
 
@@ -46,6 +52,7 @@ struct Api {
     writer: Writer,
     issuer: Arc<Issuer>,
     agents: Agents,
+    energy: Energy,
     stop: watch::Receiver<bool>,
 }
 
@@ -59,13 +66,17 @@ pub async fn routes(
     writer: Writer,
     issuer: Issuer,
     agents: Agents,
+    energy: Energy,
     stop: watch::Receiver<bool>,
 ) -> Routes {
     let guard = Guard(Arc::new(writer.clone()), agents.clone());
     let agent_guard = AgentGuard(agents.clone());
-    let api = Api { writer, issuer: issuer.into(), agents, stop };
+    let api = Api { writer, issuer: issuer.into(), agents, energy, stop };
     let agents = AgentServiceServer::new(api.clone());
     let attendance = AttendanceServiceServer::new(api.clone());
+    let energy = EnergyServiceServer::new(api.clone());
+    let meters = MeterServiceServer::new(api.clone());
+    let profiles = ProfileServiceServer::new(api.clone());
     let reservations =
         ReservationServiceServer::new(api.clone()).max_decoding_message_size(LARGEST_REQUEST);
     let inventory = InventoryServiceServer::new(api.clone())
@@ -77,6 +88,9 @@ pub async fn routes(
     for service in [
         eridis_proto::v1::agent_service_server::SERVICE_NAME,
         eridis_proto::v1::attendance_service_server::SERVICE_NAME,
+        eridis_proto::v1::energy_service_server::SERVICE_NAME,
+        eridis_proto::v1::meter_service_server::SERVICE_NAME,
+        eridis_proto::v1::profile_service_server::SERVICE_NAME,
         eridis_proto::v1::reservation_service_server::SERVICE_NAME,
         eridis_proto::v1::inventory_service_server::SERVICE_NAME,
         eridis_proto::v1::site_service_server::SERVICE_NAME,
@@ -94,7 +108,10 @@ pub async fn routes(
         .add_service(reflection().build_v1().expect("the built-in descriptors are valid"))
         .add_service(reflection().build_v1alpha().expect("the built-in descriptors are valid"))
         .add_service(InterceptedService::new(agents, guard.clone()))
-        .add_service(InterceptedService::new(attendance, agent_guard))
+        .add_service(InterceptedService::new(attendance, agent_guard.clone()))
+        .add_service(InterceptedService::new(energy, guard.clone()))
+        .add_service(InterceptedService::new(meters, agent_guard))
+        .add_service(InterceptedService::new(profiles, guard.clone()))
         .add_service(InterceptedService::new(reservations, guard.clone()))
         .add_service(InterceptedService::new(inventory, guard.clone()))
         .add_service(InterceptedService::new(site, guard.clone()))

@@ -88,7 +88,10 @@ impl ReservationService for Api {
     ) -> Reply<GetReservationResponse> {
         let (caller, request) = open(request);
         let found = self.get(terms::id(&request.id)?).await?;
-        Ok(Response::new(GetReservationResponse { reservation: self.view(&caller.actor, &found) }))
+        let so_far = self.energy.so_far(&found).await.map(views::receipt);
+        let view = self.view(&caller.actor, &found);
+        let reservation = view.map(|view| v1::Reservation { so_far, ..view });
+        Ok(Response::new(GetReservationResponse { reservation }))
     }
 
     async fn explain(&self, request: Request<ExplainRequest>) -> Reply<ExplainResponse> {

@@ -82,6 +82,11 @@ pub fn no_output(message: impl Display) -> Status {
     status(Code::NotFound, "NO_OUTPUT", message, None)
 }
 
+pub fn not_calibrated(node: &str, cause: impl Display) -> Status {
+    let message = format_args!("{node} was not calibrated, and its profile stays: {cause}");
+    status(Code::FailedPrecondition, "NOT_CALIBRATED", message, None)
+}
+
 pub fn lagged(missed: u64) -> Status {
     let message = format!("the stream fell behind by {missed} changes; watch again, then list");
     status(Code::Aborted, "WATCH_LAGGED", message, None)
@@ -125,6 +130,7 @@ impl From<Failure> for Status {
             Failure::Refused(refusal) => (code(refusal), refusal.reason()),
             Failure::SiteChanged => (Code::Aborted, "SITE_CHANGED"),
             Failure::DiskFull => (Code::ResourceExhausted, "DISK_FULL"),
+            Failure::ClockInDoubt => (Code::Unavailable, "CLOCK_IN_DOUBT"),
             Failure::Overloaded => (Code::Unavailable, "OVERLOADED"),
             Failure::Stopping => (Code::Unavailable, "STOPPING"),
             Failure::Internal => (Code::Internal, "INTERNAL"),

@@ -2,7 +2,7 @@
 
 use eridis_engine::{
     AlternativeKind, Amount, Estimate, Inventory, NodeChoice, NodeSet, Notice, Placement,
-    PowerState, Reservation, Role, Seconds, Share, StartReason, Status, Time,
+    PowerState, Receipt, Reservation, Role, Seconds, Share, StartReason, Status, Time,
 };
 use eridis_formats::hostlist;
 use eridis_proto::{Duration, Timestamp, v1};
@@ -47,12 +47,8 @@ pub fn reservation(reservation: &Reservation, inventory: &Inventory) -> v1::Rese
         hold_until: reservation.hold_until.and_then(time),
         counter_offer: explanation.reason == StartReason::CounterOffer,
         alternatives: alternatives.collect(),
-        receipt: receipt.map(|receipt| v1::Receipt {
-            energy_wh: receipt.energy.watt_hours(),
-            coverage: 0.0,
-            modelled: true,
-            duration: length(receipt.interval.length()),
-        }),
+        receipt: receipt.map(self::receipt),
+        so_far: None,
         movable: reservation.terms.movable,
         requested_at: time(reservation.requested_at),
         request_id: reservation.request_id.clone().unwrap_or_default(),
@@ -65,6 +61,17 @@ pub fn reservation(reservation: &Reservation, inventory: &Inventory) -> v1::Rese
 
 fn notice(Notice { at, text }: &Notice) -> v1::Notice {
     v1::Notice { time: time(*at), text: text.clone() }
+}
+
+pub fn receipt(Receipt { interval, energy, measured, coverage_ppm }: Receipt) -> v1::Receipt {
+    v1::Receipt {
+        energy_wh: energy.watt_hours(),
+        coverage: f64::from(coverage_ppm) / 1e6,
+        modelled: coverage_ppm < 1_000_000,
+        duration: length(interval.length()),
+        measured_wh: measured.watt_hours(),
+        modelled_wh: (energy - measured).watt_hours(),
+    }
 }
 
 pub fn counter_offer(offer: &Placement, inventory: &Inventory) -> v1::CounterOffer {

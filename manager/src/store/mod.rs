@@ -10,12 +10,12 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use eridis_engine::{Event, Reservation, ReservationId, Time};
+use eridis_engine::{Event, Receipt, Reservation, ReservationId, Time};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::checkpoint::Snapshot;
-use self::tree::Tree;
+pub use self::tree::Tree;
 use crate::Error;
 use crate::directory::{self, Directory};
 
@@ -23,6 +23,7 @@ use crate::directory::{self, Directory};
 const JOURNAL: &[u8] = b"j";
 const ARCHIVE: &[u8] = b"a";
 const ARCHIVE_BY_OWNER: &[u8] = b"o";
+const ARCHIVE_BY_END: &[u8] = b"e";
 const AUTHORITY: &[u8] = b"t";
 
 const WITNESS_FILE: &str = "committed";
@@ -58,7 +59,8 @@ impl Store {
     pub fn open(directory: Arc<Directory>) -> Result<Self, Error> {
         let path = directory.join(WITNESS_FILE);
         let witness = directory::private().open(&path).map_err(Error::file(&path))?;
-        let mut store = Self { tree: Tree::open(directory)?, index: 0, witness };
+        let mut store =
+            Self { tree: Tree::open(directory.clone(), &directory.store())?, index: 0, witness };
         store.index = store.checkpoint_index()?;
         Ok(store)
     }
@@ -102,11 +104,21 @@ impl Store {
         for reservation in closed {
             self.tree.insert(&key(ARCHIVE, reservation.id.0), &encode(reservation));
             self.tree.insert(&key(&by_owner(&reservation.owner), reservation.id.0), &[]);
+            if let Some(receipt) = reservation.receipt {
+                self.tree.insert(&by_end(receipt.interval.end, reservation.id), &[]);
+            }
         }
         self.tree.commit()?;
         // Not synced: a witness that lags, or that a power cut lost, only proves less.
         let witnessed = self.witness.write_all_at(&self.index.to_be_bytes(), 0);
         witnessed.map_err(Error::file(self.tree.directory().path()))
+    }
+
+    /// Stages a new receipt, over the same time, for a reservation that is in the archive.
+    pub fn stage_receipt(&mut self, id: ReservationId, receipt: Receipt) -> Result<(), Error> {
+        let Some(over) = self.archived(id)? else { return Ok(()) };
+        let (key, record) = (key(ARCHIVE, id.0), Reservation { receipt: Some(receipt), ..over });
+        self.tree.replace(&key, &[(key.clone(), encode(&record))].into())
     }
 
     pub fn archived(&self, id: ReservationId) -> Result<Option<Reservation>, Error> {
@@ -122,10 +134,24 @@ impl Store {
         let Some(prefix) = owner.map(by_owner) else {
             return Box::new(self.values(numbered(ARCHIVE, from.0)));
         };
-        Box::new(self.tree.range(numbered(&prefix, from.0)).map(move |record| {
-            let found = self.get(&[ARCHIVE, &record?.0[prefix.len()..]].concat())?;
+        Box::new(self.indexed(numbered(&prefix, from.0)))
+    }
+
+    /// The reservations that have a receipt, by its end and then by id, from `from` on.
+    pub fn ended_from(
+        &self,
+        (end, id): (Time, ReservationId),
+    ) -> impl Iterator<Item = Result<Reservation, Error>> {
+        self.indexed(by_end(end, id)..by_end(Time::NEVER, id))
+    }
+
+    /// Each of `keys` ends in the id of an archived reservation.
+    fn indexed(&self, keys: Range<Vec<u8>>) -> impl Iterator<Item = Result<Reservation, Error>> {
+        self.tree.range(keys).map(|record| {
+            let (key, _) = record?;
+            let found = self.get(&[ARCHIVE, &key[key.len() - size_of::<u64>()..]].concat())?;
             found.ok_or_else(|| self.tree.directory().damaged("an archived reservation is missing"))
-        }))
+        })
     }
 
     /// The site's certificate authority, which `make` makes the first time.
@@ -165,6 +191,10 @@ fn key(prefix: &[u8], number: u64) -> Vec<u8> {
 /// The keys under `prefix`, from the number `from` on.
 fn numbered(prefix: &[u8], from: u64) -> Range<Vec<u8>> {
     key(prefix, from)..key(prefix, u64::MAX)
+}
+
+fn by_end(end: Time, id: ReservationId) -> Vec<u8> {
+    key(&key(ARCHIVE_BY_END, end.0.try_into().unwrap_or(0)), id.0)
 }
 
 /// No user's name holds a slash.

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -33,18 +34,18 @@ pub struct Tree {
 }
 
 impl Tree {
-    pub fn open(directory: Arc<Directory>) -> Result<Self, Error> {
-        let path = directory.store();
-        directory::create(&path).map_err(Error::file(&path))?;
-        let config = sled::Config::new().path(&path).cache_capacity(CACHE).flush_every_ms(None);
+    /// `path` is a folder of `directory`.
+    pub fn open(directory: Arc<Directory>, path: &Path) -> Result<Self, Error> {
+        directory::create(path).map_err(Error::file(path))?;
+        let config = sled::Config::new().path(path).cache_capacity(CACHE).flush_every_ms(None);
         let db = open_when_unlocked(&config).map_err(|error| explain(&directory, error))?;
-        let synced = fs::read_dir(&path).and_then(|mut entries| {
+        let synced = fs::read_dir(path).and_then(|mut entries| {
             entries.try_for_each(|entry| File::open(entry?.path())?.sync_all())?;
-            File::open(&path)?.sync_all()?;
+            File::open(path)?.sync_all()?;
             File::open(directory.path())?.sync_all()?;
             File::open(path.join("db"))
         });
-        let file = synced.map_err(Error::file(&path))?;
+        let file = synced.map_err(Error::file(path))?;
         Ok(Self { db, file, staged: sled::Batch::default(), directory })
     }
 
@@ -70,6 +71,14 @@ impl Tree {
         Ok(())
     }
 
+    /// Stages the removal of the records in `keys`.
+    pub fn remove(&mut self, keys: Range<Vec<u8>>) -> Result<(), Error> {
+        for key in self.db.range(keys).keys() {
+            self.staged.remove(key.map_err(|error| explain(&self.directory, error))?);
+        }
+        Ok(())
+    }
+
     /// Makes all that is staged durable, or none of it.
     pub fn commit(&mut self) -> Result<(), Error> {
         let batch = std::mem::take(&mut self.staged);
@@ -87,14 +96,18 @@ impl Tree {
         self.assemble(self.db.range(keys))
     }
 
+    /// The key of the last record in `keys`.
+    pub fn last(&self, keys: Range<Vec<u8>>) -> Result<Option<Vec<u8>>, Error> {
+        let last = self.db.range(keys).keys().next_back().transpose();
+        Ok(last.map_err(|error| explain(&self.directory, error))?.map(|key| record_key(&key)))
+    }
+
     fn assemble(
         &self,
         chunks: sled::Iter,
     ) -> impl Iterator<Item = Result<Record, Error>> + use<'_> {
         chunks
-            .map_ok(|(key, chunk)| {
-                (key[..key.len().saturating_sub(NUMBER)].to_vec(), chunk.to_vec())
-            })
+            .map_ok(|(key, chunk)| (record_key(&key), chunk.to_vec()))
             .coalesce(|record, next| match (record, next) {
                 (Ok((key, mut value)), Ok((next_key, chunk))) if key == next_key => {
                     value.extend(chunk);
@@ -107,6 +120,10 @@ impl Tree {
 }
 
 pub type Record = (Vec<u8>, Vec<u8>);
+
+fn record_key(chunk_key: &[u8]) -> Vec<u8> {
+    chunk_key[..chunk_key.len().saturating_sub(NUMBER)].to_vec()
+}
 
 fn chunks<'a>(key: &'a [u8], value: &'a [u8]) -> impl Iterator<Item = (Vec<u8>, &'a [u8])> {
     assert!(key.len() + NUMBER <= LONGEST_KEY, "a key is too long for sled");

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 
-use eridis_engine::{Reservation, ReservationId};
+use eridis_engine::{Receipt, Reservation, ReservationId};
 
 use super::outlet::{Outlet, Roster};
 use crate::Error;
@@ -15,6 +15,8 @@ const LARGE_COMMIT: usize = 256;
 /// Something that others may learn only once all that came before it is committed.
 pub enum Effect {
     Changed(Arc<Reservation>),
+    /// A new receipt for a reservation that is over.
+    Metered(ReservationId, Receipt),
     Roster(Roster),
     /// Some nodes may have to be switched.
     Power,
@@ -60,6 +62,11 @@ pub fn run(batches: Receiver<Batch>, mut outlet: Outlet) -> Result<(), Error> {
 pub fn commit(batch: Batch, outlet: &mut Outlet) -> Result<(), Error> {
     if batch.entry.len() > 0 || !batch.outputs.is_empty() {
         outlet.store.stage_outputs(&batch.outputs)?;
+        for effect in &batch.effects {
+            if let &Effect::Metered(id, receipt) = effect {
+                outlet.store.stage_receipt(id, receipt)?;
+            }
+        }
         let closed = batch.effects.iter().filter_map(|effect| match effect {
             Effect::Changed(reservation) if !reservation.status.is_live() => Some(&**reservation),
             _ => None,
@@ -69,6 +76,7 @@ pub fn commit(batch: Batch, outlet: &mut Outlet) -> Result<(), Error> {
     for effect in batch.effects {
         match effect {
             Effect::Changed(reservation) => outlet.publish(reservation),
+            Effect::Metered(..) => {}
             Effect::Roster(roster) => drop(outlet.roster.send_replace(roster)),
             Effect::Power => outlet.power.send_replace(()),
             Effect::Reply(reply) => reply(outlet),

@@ -173,7 +173,8 @@ impl Ledger {
         use Event::*;
         let effects = &mut self.batch.effects;
         match event {
-            Accounted { .. } | Cleaned(_) | Metered { .. } | CommandEnded { .. } => {}
+            Accounted { .. } | Cleaned(_) | CommandEnded { .. } => {}
+            Metered { id, receipt } => effects.push(Effect::Metered(*id, *receipt)),
             Booked(_)
             | Confirmed(_)
             | Changed { .. }

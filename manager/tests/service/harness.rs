@@ -94,7 +94,14 @@ impl Host {
 
     pub fn options(&self, site: Option<Site>) -> Options {
         let (data, clock) = (self.data.path().into(), self.clock.clone());
-        Options { site, data, listen: "127.0.0.1:0".into(), certificate: None, clock }
+        Options {
+            site,
+            data,
+            listen: "127.0.0.1:0".into(),
+            certificate: None,
+            clock,
+            retention: <_>::default(),
+        }
     }
 
     pub fn token(&self) -> String {

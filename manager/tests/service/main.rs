@@ -4,6 +4,7 @@ mod agents;
 mod booking;
 mod clock;
 mod commands;
+mod energy;
 mod harness;
 mod power;
 mod reading;

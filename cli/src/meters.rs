@@ -1,0 +1,62 @@
+//! `eridis meters`.
+
+use std::time::Duration;
+
+use eridis_proto::v1::{ListMetersRequest, MeterStatus};
+use serde_json::{Value, json};
+
+use crate::client::{Client, PAGE_SIZE, all_pages};
+use crate::output;
+use crate::times::{local, rfc3339};
+
+pub async fn run(client: &Client) -> anyhow::Result<()> {
+    let meters = all_pages(async |page_token| {
+        let request = ListMetersRequest { page_size: PAGE_SIZE, page_token };
+        let page = client.connection.energy().list_meters(request).await?.into_inner();
+        Ok((page.meters, page.next_page_token))
+    })
+    .await?;
+    output::emit(client.json, &meters.iter().map(to_json).collect::<Value>(), || table(&meters))
+}
+
+fn scope(meter: &MeterStatus) -> &'static str {
+    if meter.component { "component" } else { "node" }
+}
+
+fn period(meter: &MeterStatus) -> Duration {
+    meter.period.and_then(|period| period.try_into().ok()).unwrap_or_default()
+}
+
+fn to_json(meter: &MeterStatus) -> Value {
+    json!({
+        "node": meter.node,
+        "source": meter.source,
+        "scope": scope(meter),
+        "period_s": period(meter).as_secs_f64(),
+        "read_at": rfc3339(meter.read_at),
+        "watts": meter.read_at.map(|_| meter.watts),
+        "refused": meter.refused,
+        "refused_at": rfc3339(meter.refused_at),
+        "refusal": meter.refused_at.map(|_| &meter.refusal),
+    })
+}
+
+fn table(meters: &[MeterStatus]) -> String {
+    if meters.is_empty() {
+        return "No readings have come since the manager started. Run `eridis agent --meter`."
+            .into();
+    }
+    let rows = meters.iter().map(|meter| {
+        let last = match meter.read_at {
+            Some(_) => format!("{:.1} W at {}", meter.watts, local(meter.read_at)),
+            None => "none".into(),
+        };
+        let refused = match meter.refused {
+            0 => String::new(),
+            count => format!("{count}; at {}, {}", local(meter.refused_at), meter.refusal),
+        };
+        let (node, source) = (meter.node.clone(), meter.source.clone());
+        [node, source, scope(meter).into(), format!("{:?}", period(meter)), last, refused]
+    });
+    output::table(["NODE", "SOURCE", "SEES", "EVERY", "LAST READING", "REFUSED"], rows)
+}

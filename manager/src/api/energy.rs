@@ -1,0 +1,112 @@
+//! `MeterService` and `EnergyService`.
+
+use eridis_energy::Tally;
+use eridis_engine::{Interval, NodeId, Seconds, Time};
+use eridis_proto::v1::energy_service_server::EnergyService;
+use eridis_proto::v1::meter_service_server::MeterService;
+use eridis_proto::v1::*;
+use tonic::{Request, Response};
+
+use super::{Api, Reply, open_as_agent, paging, status, terms, views};
+use crate::energy::{By, MeterState, Row};
+
+const LIST: &str = "meters";
+const USUAL_REPORT: Seconds = Seconds(30 * Seconds::DAY.0);
+
+#[tonic::async_trait]
+impl MeterService for Api {
+    async fn send_readings(
+        &self,
+        request: Request<SendReadingsRequest>,
+    ) -> Reply<SendReadingsResponse> {
+        let (agent, batch) = open_as_agent(request);
+        let refused = self.energy.take_readings(agent, batch).await?;
+        Ok(Response::new(SendReadingsResponse { refused }))
+    }
+}
+
+#[tonic::async_trait]
+impl EnergyService for Api {
+    async fn get_energy_report(
+        &self,
+        request: Request<GetEnergyReportRequest>,
+    ) -> Reply<GetEnergyReportResponse> {
+        let request = request.into_inner();
+        let by = match Grouping::try_from(request.by).map_err(|it| status::invalid("by", it))? {
+            Grouping::Booking => By::Booking,
+            Grouping::User => By::User,
+            Grouping::Node | Grouping::Unspecified => By::Node,
+            Grouping::Day => By::Day,
+        };
+        let (now, _) = self.energy.now().await?;
+        let to = terms::time("to", request.to)?.map_or(now, |to| to.min(now));
+        let from = terms::time("from", request.from)?.unwrap_or(to - USUAL_REPORT).max(Time(0));
+        if from > to {
+            let problem = format!("the report ends at {to}, before {from}; start it sooner");
+            return Err(status::invalid("from", problem));
+        }
+        let (rows, total) = self.energy.report(by, Interval::new(from, to)).await?;
+        let has_parts = matches!(by, By::Node | By::Day);
+        Ok(Response::new(GetEnergyReportResponse {
+            from: views::time(from),
+            to: views::time(to),
+            rows: rows.into_iter().map(|one| row(one, has_parts)).collect(),
+            total: Some(row(total, true)),
+        }))
+    }
+
+    async fn list_meters(&self, request: Request<ListMetersRequest>) -> Reply<ListMetersResponse> {
+        let request = request.into_inner();
+        let from = NodeId(paging::start(LIST, &request.page_token)?);
+        let size = paging::size(request.page_size);
+        let mut page = self.energy.meters(from, size + 1).await?;
+        let next = page.drain(size.min(page.len())..).next().map(|(node, _)| node.0);
+        let inventory = self.inventory();
+        let meters = page.into_iter().flat_map(|(node, meters)| {
+            let name = inventory.name(node);
+            meters.into_iter().map(|state| meter(name, state))
+        });
+        let (meters, next_page_token) = (meters.collect(), paging::token(LIST, next));
+        Ok(Response::new(ListMetersResponse { meters, next_page_token }))
+    }
+}
+
+fn row(row: Row, has_parts: bool) -> EnergyRow {
+    let part = |tally| has_parts.then(|| energy(tally));
+    EnergyRow {
+        name: row.name,
+        owner: row.owner.map(|owner| owner.to_string()).unwrap_or_default(),
+        all: Some(energy(row.all)),
+        bookings: part(row.bookings),
+        idle: part(row.idle),
+        transitions: part(row.transitions),
+        off: part(row.off),
+        saved_wh: row.saved.watt_hours(),
+        would_save_wh: row.would_save.watt_hours(),
+    }
+}
+
+fn energy(tally: Tally) -> Energy {
+    Energy {
+        measured_wh: tally.measured.watt_hours(),
+        modelled_wh: tally.modelled.watt_hours(),
+        coverage: tally.coverage(),
+        components_wh: tally.components.watt_hours(),
+    }
+}
+
+fn meter(node: &str, state: MeterState) -> MeterStatus {
+    let (refused_at, refusal) = state.refusal.unzip();
+    let period = std::time::Duration::from_millis(state.meter.period_ms.into());
+    MeterStatus {
+        node: node.into(),
+        source: state.meter.source,
+        component: state.meter.component,
+        period: period.try_into().ok(),
+        read_at: state.newest.and_then(|newest| views::time(newest.at.second())),
+        watts: state.newest.map_or(0.0, |newest| newest.watts()),
+        refused: state.refused,
+        refused_at: refused_at.and_then(views::time),
+        refusal: refusal.unwrap_or_default(),
+    }
+}

@@ -1,0 +1,210 @@
+//! Books a node, takes it through idle, load steps, shutdown and boot, and fits its profile.
+
+use std::time::Duration;
+
+use eridis_energy::{Curve, Unfit, fit_load};
+use eridis_engine::{
+    Actor, Change, Command, Interval, Load, NodeGroup, NodeId, OnOffer, Profile, Refusal,
+    ReservationId, Seconds, Size, Status, Terms, Time, Timing,
+};
+use eridis_proto::v1::{LoadOrder, order};
+use tokio::sync::mpsc;
+
+use super::{Energy, MeterState};
+use crate::agents::{Agents, OrderError};
+use crate::error::Failure;
+
+/// In percent of the processors.
+const LOADS: [u32; 5] = [0, 25, 50, 75, 100];
+const POLL: Duration = Duration::from_millis(100);
+/// For an agent to connect, or for its readings to arrive.
+const PATIENCE: Seconds = Seconds(20);
+
+pub enum News {
+    Progress(String),
+    Skipped(String),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum CalibrationError {
+    #[error(transparent)]
+    Failed(#[from] Failure),
+    #[error("no agent runs on the node; start `eridis agent` there, since it makes the load")]
+    NoAgent,
+    #[error("no whole-node meter is read for the node; see `eridis meters`")]
+    NoMeter,
+    #[error("the load step failed: {0}")]
+    Load(#[from] OrderError),
+    #[error("its booking ended early; run it again")]
+    BookingEnded,
+    #[error("the caller left")]
+    Abandoned,
+    #[error(transparent)]
+    Unfit(#[from] Unfit),
+}
+
+pub struct Calibration {
+    pub energy: Energy,
+    pub agents: Agents,
+    pub actor: Actor,
+    pub node: NodeId,
+    pub group: NodeGroup,
+    pub step: Seconds,
+    /// The calibration stops when its receiver is dropped.
+    pub news: mpsc::UnboundedSender<News>,
+}
+
+type Result<T> = std::result::Result<T, CalibrationError>;
+
+impl Calibration {
+    /// Puts the fitted profile in force. However it ends, the node is freed.
+    pub async fn run(self) -> Result<()> {
+        let booking = self.book().await?;
+        let fitted = tokio::select! {
+            fitted = self.measure(booking) => fitted,
+            () = self.news.closed() => Err(CalibrationError::Abandoned),
+        };
+        // The load also ends by itself, and so does the booking.
+        let _ = self.load(0).await;
+        let _ = self.free(booking).await;
+        let name = self.group.profile.clone();
+        Ok(self.energy.set_profile(self.actor.clone(), name, Some(fitted?)).await?)
+    }
+
+    async fn book(&self) -> Result<ReservationId> {
+        let duration = self.step * (LOADS.len() as u32 + 2) + self.switch_time() * 4 + PATIENCE * 6;
+        let mut terms = Terms::new(Size::Nodes(1), duration, Timing::Earliest { after: None });
+        let (actor, node) = (self.actor.clone(), self.node);
+        terms.among = Some([node].into_iter().collect());
+        let booked = self.energy.writer.run(move |ledger| {
+            let name = ledger.state().inventory().name(node);
+            if !ledger.state().agents().any(|(other, agent)| agent.resident && *other == *name) {
+                return Ok(None);
+            }
+            let reserve = Command::Reserve { terms, on_offer: OnOffer::Confirm, request_id: None };
+            let booked = ledger.execute(&actor, reserve)?;
+            let booked = booked.and_then(|id| ledger.state().reservation(id));
+            Ok(booked.map(|booked| (booked.id, booked.interval().start)))
+        });
+        let (id, start) = booked.await?.ok_or(CalibrationError::NoAgent)?;
+        self.tell(News::Progress(format!("Booked as reservation {id}, from {start}")));
+        Ok(id)
+    }
+
+    async fn free(&self, id: ReservationId) -> std::result::Result<(), Failure> {
+        let actor = self.actor.clone();
+        let freed = self.energy.writer.run(move |ledger| {
+            let change = match ledger.state().reservation(id).map(|live| live.status) {
+                Some(Status::Active) => Change::Release,
+                _ => Change::Cancel,
+            };
+            ledger.execute(&actor, Command::Change { id, change })
+        });
+        freed.await.map(drop)
+    }
+
+    async fn measure(&self, booking: ReservationId) -> Result<Profile> {
+        let start = self.wait_until(booking, Time::LONG_AGO).await?;
+        self.wait_for_agent(booking, start).await?;
+        if self.meters_past(booking, start).await?.is_empty() {
+            return Err(CalibrationError::NoMeter);
+        }
+        let mut steps = Vec::new();
+        for percent in LOADS {
+            self.tell(News::Progress(format!("Holding {percent}% load for {}", self.step)));
+            self.load(percent).await?;
+            let now = self.wait_until(booking, Time::LONG_AGO).await?;
+            let step = Interval::lasting(now + Seconds(1), self.step);
+            self.wait_until(booking, step.end).await?;
+            // For the planner, processors are half of the load of a node with GPUs.
+            let parts = if self.group.capacity.gpus > 0 { 200 } else { 100 };
+            steps.push((Load(Load::FULL.0 / parts * percent), step));
+        }
+        self.load(0).await?;
+        let end = steps[steps.len() - 1].1.end;
+        self.meters_past(booking, end).await?;
+        let name = &self.group.profile;
+        let unknown = || Failure::from(Refusal::UnknownProfile(name.clone()));
+        let old = self.energy.profile_in_force(name).ok_or_else(unknown)?;
+        let profile = fit_load(&old, &self.measured(start, end).await?, &steps)?;
+        if self.group.capacity.gpus > 0 {
+            self.skip("Full power", "only the processors were loaded, and not the GPUs");
+        }
+        Ok(profile)
+    }
+
+    /// Waits until `time` has come and the booking runs, and gives the time then.
+    async fn wait_until(&self, booking: ReservationId, time: Time) -> Result<Time> {
+        loop {
+            let seen = self.energy.writer.run(move |ledger| {
+                Ok((ledger.now(), ledger.state().reservation(booking).map(|live| live.status)))
+            });
+            match seen.await? {
+                (_, None) => return Err(CalibrationError::BookingEnded),
+                (now, Some(Status::Active)) if now >= time => return Ok(now),
+                _ => tokio::time::sleep(POLL).await,
+            }
+        }
+    }
+
+    async fn wait_for_agent(&self, booking: ReservationId, start: Time) -> Result<()> {
+        loop {
+            let seen = self.agents.report(self.node).filter(|seen| seen.connected);
+            if let Some(report) = seen.as_ref().and_then(|seen| seen.node()) {
+                if let Some(other) = report.uses.first() {
+                    let warning =
+                        format!("The node is in use, which may distort this: {}", other.detail);
+                    self.tell(News::Progress(warning));
+                }
+                return Ok(());
+            }
+            if self.wait_until(booking, start).await? > start + self.switch_time() + PATIENCE {
+                return Err(CalibrationError::NoAgent);
+            }
+            tokio::time::sleep(POLL).await;
+        }
+    }
+
+    /// The whole-node meters that have been read since `time`. It waits a while for one.
+    async fn meters_past(&self, booking: ReservationId, time: Time) -> Result<Vec<MeterState>> {
+        let began = self.wait_until(booking, Time::LONG_AGO).await?;
+        loop {
+            let page = self.energy.meters(self.node, 1).await?.into_iter();
+            let meters = page.filter(|(node, _)| *node == self.node).flat_map(|(_, meters)| meters);
+            let whole: Vec<_> = meters.filter(|state| !state.meter.component).collect();
+            let slowest = whole.iter().map(|state| state.meter.reach_ms()).max().unwrap_or(0);
+            let is_past = |state: &&MeterState| state.newest.is_some_and(|it| it.at >= time.into());
+            let past: Vec<_> = whole.iter().filter(is_past).cloned().collect();
+            let deadline = began + PATIENCE + Seconds(slowest / 1_000);
+            if past.len() == whole.len().max(1) || self.wait_until(booking, began).await? > deadline
+            {
+                return Ok(past);
+            }
+            tokio::time::sleep(POLL).await;
+        }
+    }
+
+    async fn measured(&self, start: Time, end: Time) -> Result<Curve> {
+        let (node, interval) = (self.node, Interval::new(start, end));
+        Ok(self.energy.keeper.run(move |books| books.vault.metered(node, interval)).await?.whole)
+    }
+
+    async fn load(&self, percent: u32) -> std::result::Result<(), OrderError> {
+        let duration = Some(eridis_proto::duration((self.step + PATIENCE).0));
+        let load = LoadOrder { share: f64::from(percent) / 100.0, duration };
+        self.agents.order(self.node, order::Kind::Load(load)).await
+    }
+
+    fn switch_time(&self) -> Seconds {
+        self.group.power.as_ref().map_or(Seconds::ZERO, |driver| driver.timeout)
+    }
+
+    fn skip(&self, what: &str, why: &str) {
+        self.tell(News::Skipped(format!("{what}: not measured, because {why}")));
+    }
+
+    fn tell(&self, news: News) {
+        // It fails only if the caller has left, which stops the calibration.
+        let _ = self.news.send(news);
+    }
+}

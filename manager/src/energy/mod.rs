@@ -1,0 +1,138 @@
+//! Meter readings, and the receipts, reports and profiles that come of them.
+//!
+//! Readings never reach the writer. Only their sums do, as receipts and profiles.
+
+mod accounts;
+mod calibration;
+mod intake;
+mod keeper;
+mod profiles;
+mod receipts;
+mod report;
+mod upkeep;
+mod vault;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use eridis_energy::Millis;
+use eridis_engine::{NodeId, Seconds, Time};
+use eridis_proto::v1::{RefusedReadings, SendReadingsRequest};
+
+pub use self::calibration::{Calibration, CalibrationError, News};
+pub use self::intake::MeterState;
+use self::intake::{Delivery, LARGEST_SKEW};
+use self::keeper::Keeper;
+pub use self::keeper::Thread;
+pub use self::report::{By, Row};
+use self::vault::Mark;
+pub use self::vault::Vault;
+use crate::Clock;
+use crate::agents::Enrolled;
+use crate::error::Failure;
+use crate::writer::Writer;
+
+/// How long what meters say is kept.
+#[derive(Clone, Copy)]
+pub struct Retention {
+    /// Each reading.
+    pub readings: Seconds,
+    /// Their energy, by the minute.
+    pub energy: Seconds,
+}
+
+impl Default for Retention {
+    fn default() -> Self {
+        Self { readings: Seconds::DAY * 14, energy: Seconds::DAY * 1_100 }
+    }
+}
+
+#[derive(Clone)]
+pub struct Energy {
+    keeper: Keeper,
+    writer: Writer,
+    clock: Arc<dyn Clock>,
+    retention: Retention,
+    /// Not yet in the vault.
+    marks: Arc<Mutex<Vec<(NodeId, Time, Mark)>>>,
+}
+
+impl Energy {
+    pub async fn start(
+        vault: Vault,
+        writer: Writer,
+        clock: Arc<dyn Clock>,
+        retention: Retention,
+    ) -> Result<(Self, Thread), Failure> {
+        let (keeper, thread) = keeper::start(vault);
+        let energy = Self { keeper, writer, clock, retention, marks: Arc::default() };
+        energy.follow_site(energy.now().await?.0).await?;
+        Ok((energy, thread))
+    }
+
+    /// Answers once the good readings are durable.
+    pub async fn take_readings(
+        &self,
+        agent: Arc<Enrolled>,
+        batch: SendReadingsRequest,
+    ) -> Result<Vec<RefusedReadings>, Failure> {
+        let sent_at = Millis(batch.sent_at_ms).second();
+        let is_far = |now: Time| (sent_at - now).0.abs() > LARGEST_SKEW.0;
+        let mut now = Time(self.clock.read().0.as_secs() as i64);
+        if is_far(now) {
+            // The fault may be the manager's own, and then the agent must keep its readings.
+            let in_doubt;
+            (now, in_doubt) = self.now().await?;
+            if in_doubt && is_far(now) {
+                return Err(Failure::ClockInDoubt);
+            }
+        }
+        let (inventory, keep) = (self.writer.roster().inventory.clone(), self.retention.energy);
+        let taken = self.keeper.run(move |books| {
+            let skew = sent_at - now;
+            let delivery = Delivery { agent: &agent, inventory: &inventory, now, skew, keep };
+            Ok(books.vault.has_room_for_readings().then(|| {
+                let take = |series| books.intake.take(series, &delivery, &mut books.vault);
+                batch.series.into_iter().filter_map(take).collect()
+            }))
+        });
+        taken.await?.ok_or(Failure::DiskFull)
+    }
+
+    /// The meters of up to `count` nodes, from `from` on.
+    pub async fn meters(
+        &self,
+        from: NodeId,
+        count: usize,
+    ) -> Result<Vec<(NodeId, Vec<MeterState>)>, Failure> {
+        self.keeper
+            .run(move |books| {
+                let page = books.intake.0.range(from..).take(count);
+                Ok(page.map(|(&node, meters)| (node, meters.clone())).collect())
+            })
+            .await
+    }
+
+    /// The manager's time, and whether it is in doubt. Every booking that is due to end has ended.
+    pub async fn now(&self) -> Result<(Time, bool), Failure> {
+        self.writer.run(|ledger| Ok((ledger.now(), ledger.clock_in_doubt()))).await
+    }
+
+    async fn follow_site(&self, since: Time) -> Result<(), Failure> {
+        let inventory = self.writer.roster().inventory.clone();
+        self.keeper.run(move |books| books.vault.follow(&inventory, since)).await
+    }
+
+    async fn store_marks(&self) -> Result<(), Failure> {
+        let energy = self.clone();
+        // Taken on the keeper's thread, so that marks are stored in the order of their making.
+        let store = move |books: &mut keeper::Books| {
+            let marks = std::mem::take(&mut *energy.marks());
+            books.vault.mark(marks)
+        };
+        self.keeper.run(store).await
+    }
+
+    fn marks(&self) -> MutexGuard<'_, Vec<(NodeId, Time, Mark)>> {
+        self.marks.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

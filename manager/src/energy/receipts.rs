@@ -1,0 +1,88 @@
+//! Receipts from readings, which are made again whenever late readings bear on them.
+
+use eridis_energy::Tally;
+use eridis_engine::{Actor, Command, Receipt, Reservation, Share, Status, Time};
+
+use super::Energy;
+use super::accounts::{Scope, Usage};
+use crate::error::Failure;
+
+impl Energy {
+    /// What a booking has used so far, if it is running and its readings can be had.
+    pub async fn so_far(&self, reservation: &Reservation) -> Option<Receipt> {
+        if reservation.status != Status::Active {
+            return None;
+        }
+        self.receipt(Usage::of(reservation, self.now().await.ok()?.0)?).await.ok()
+    }
+
+    /// Settles the bookings that have ended since the last call, and those with new readings.
+    pub(super) async fn settle(&self, now: Time, clock_in_doubt: bool) -> Result<(), Failure> {
+        let news = self.keeper.run(move |books| {
+            let vault = &mut books.vault;
+            let since = vault.settled_until().unwrap_or(now).min(now);
+            Ok((since, vault.take_unsettled(), !vault.metered_nodes().is_empty()))
+        });
+        let (since, changed, has_meters) = news.await?;
+        if has_meters {
+            let earliest = changed.values().map(|changed| changed.start).fold(since, Time::min);
+            let has_news = |usage: &Usage| {
+                let overlaps = |node| changed.get(&node)?.overlap(usage.interval);
+                usage.interval.end >= since || usage.nodes().iter().find_map(overlaps).is_some()
+            };
+            let due = |over: Reservation| Some((Usage::of(&over, now).filter(has_news)?, over));
+            for (usage, over) in patiently(|| self.ended_since(earliest, due)).await? {
+                patiently(|| self.complete(usage.clone(), &over)).await?;
+            }
+        }
+        // While the clock is in doubt, bookings may close long after their end.
+        let until = if clock_in_doubt { since } else { now };
+        self.keeper.run(move |books| books.vault.set_settled_until(until)).await
+    }
+
+    async fn complete(&self, usage: Usage, over: &Reservation) -> Result<(), Failure> {
+        let nodes = usage.nodes();
+        let is_metered = self.keeper.run(move |books| {
+            Ok(nodes.iter().any(|node| books.vault.metered_nodes().contains(&node)))
+        });
+        if !is_metered.await? {
+            return Ok(());
+        }
+        let (id, receipt) = (usage.id, self.receipt(usage).await?);
+        // Coverage falls only where energy has expired, and that must not undo a receipt.
+        let is_better = |old: Receipt| receipt != old && receipt.coverage_ppm >= old.coverage_ppm;
+        if receipt.coverage_ppm > 0 && over.receipt.is_some_and(is_better) {
+            let meter = Command::Meter { id, receipt };
+            self.writer.run(move |ledger| ledger.execute(&Actor::System, meter)).await?;
+        }
+        Ok(())
+    }
+
+    async fn receipt(&self, usage: Usage) -> Result<Receipt, Failure> {
+        let (id, nodes, interval) = (usage.id, usage.nodes(), usage.interval);
+        let scope = if usage.claims.iter().all(|claim| claim.share == Share::Whole) {
+            Scope { nodes, interval, usages: vec![usage], cuts: Vec::new() }
+        } else {
+            self.scope(nodes, interval).await?
+        };
+        let summed = self.sum(scope, (id, Tally::default()), |(id, sum), _, stretches, _| {
+            let parts = stretches.iter().flat_map(|stretch| &stretch.bookings);
+            parts.filter(|(of, _)| of == id).for_each(|&(_, part)| *sum += part);
+        });
+        Ok(summed.await?.1.receipt(interval))
+    }
+}
+
+/// Waits out a busy writer or a full disk, since the news behind a receipt comes only once.
+async fn patiently<T, F: Future<Output = Result<T, Failure>>>(
+    attempt: impl Fn() -> F,
+) -> Result<T, Failure> {
+    loop {
+        match attempt().await {
+            Err(Failure::Overloaded | Failure::DiskFull) => {
+                tokio::time::sleep(super::upkeep::TICK).await;
+            }
+            outcome => return outcome,
+        }
+    }
+}
