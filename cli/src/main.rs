@@ -77,7 +77,7 @@ enum Command {
     /// Replay a log of jobs, and see what Eridis would have saved
     Replay(replay::Args),
     /// Measure how fast a private manager books
-    Bench(bench::Args),
+    Bench(bench::Command),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(eridis completions bash)")]
     Completions { shell: clap_complete::Shell },

@@ -6,6 +6,7 @@ mod error;
 pub mod hostlist;
 pub mod import;
 mod input;
+pub mod power;
 pub mod site;
 pub mod ssh_key;
 mod table;

@@ -1,12 +1,13 @@
 //! `eridis bench`: closed-loop clients against a private manager, in stages of a growing book.
 
+mod footprint;
+mod private;
+mod readings;
+
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::path::Path;
-use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, anyhow};
 use clap::value_parser;
 use eridis_engine::Seconds;
 use eridis_proto::v1::ReserveRequest;
@@ -14,24 +15,39 @@ use eridis_proto::v1::reserve_request::Size;
 use eridis_proto::{Connection, errors};
 use futures::future::try_join_all;
 use indicatif::ProgressBar;
+use itertools::Itertools;
 use serde::Serialize;
-use tokio::io::{AsyncBufReadExt, BufReader};
-use tokio::process::{Child, Command};
 use tonic::{Code, Status};
 
-use crate::serve::Started;
-use crate::{client, output, signals, times};
+use self::private::{Private, with_manager};
+use crate::{output, times};
 
 const STAGE: usize = 500;
 
-#[derive(Clone, Copy, Default, clap::Args, Serialize)]
+#[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
 #[command(after_help = "\
 Each request asks for 1 to 64 nodes, for 1 to 24 hours, at a fixed time within 90 days. Each
 booking is synced to disk before its reply; set TMPDIR to choose that disk.
 
-Example:
-  eridis bench --nodes 10000 --reservations 9500 --clients 16")]
-pub struct Args {
+Examples:
+  eridis bench --nodes 10000 --reservations 9500 --clients 16
+  eridis bench readings")]
+pub struct Command {
+    #[command(subcommand)]
+    other: Option<Other>,
+    #[command(flatten)]
+    args: Args,
+}
+
+#[derive(clap::Subcommand)]
+enum Other {
+    /// Measure what meter readings cost the manager, its disk and a node
+    Readings(readings::Args),
+}
+
+#[derive(Clone, Copy, Default, clap::Args, Serialize)]
+struct Args {
     /// Simulated nodes in the site
     #[arg(long, value_name = "N", default_value_t = 1_000)]
     #[arg(value_parser = value_parser!(u32).range(1..=1_000_000))]
@@ -77,43 +93,19 @@ struct Reply {
     refusal: Option<String>,
 }
 
-pub async fn run(args: Args, json: bool) -> anyhow::Result<()> {
-    let interrupted = signals::stop_or_hang_up()?;
-    let directory = tempfile::Builder::new().prefix("eridis-bench-").tempdir()?;
-    let mut manager = spawn_manager(directory.path(), args.nodes)?;
-    let report = tokio::select! {
-        biased;
-        () = interrupted => Err(anyhow!("interrupted")),
-        report = measure(&mut manager, directory.path(), args) => report,
-    };
-    manager.kill().await?;
-    let report = report?;
+pub async fn run(command: Command, json: bool) -> anyhow::Result<()> {
+    let Command { other, args } = command;
+    if let Some(Other::Readings(args)) = other {
+        return readings::run(args, json).await;
+    }
+    let report = with_manager(args.nodes, async |manager| measure(manager, args).await).await?;
     output::emit(json, &report, || report.to_text())
 }
 
-fn spawn_manager(directory: &Path, nodes: u32) -> anyhow::Result<Child> {
-    let site = directory.join("site.toml");
-    std::fs::write(&site, include_str!("bench.toml").replace("LAST", &nodes.to_string()))?;
-    Command::new(std::env::current_exe()?)
-        .args(["serve", "--json", "--listen", "127.0.0.1:0", "--config"])
-        .arg(site)
-        .arg("--data")
-        .arg(directory.join("data"))
-        .env("RUST_LOG", "warn")
-        .stdout(Stdio::piped())
-        .spawn()
-        .context("cannot start the private manager")
-}
-
-async fn measure(manager: &mut Child, directory: &Path, args: Args) -> anyhow::Result<Report> {
-    let said =
-        BufReader::new(manager.stdout.take().expect("it was piped")).lines().next_line().await?;
-    let started: Started = serde_json::from_str(&said.context("the private manager ended")?)?;
-    let (address, token) =
-        (started.address.to_string(), client::admin_token(&directory.join("data"))?);
+async fn measure(manager: &Private, args: Args) -> anyhow::Result<Report> {
     let mut clients = Vec::new();
     for _ in 0..args.clients {
-        clients.push(eridis_proto::connect(&address, &token).await?);
+        clients.push(manager.connect().await?);
     }
     let mut requests = request_mix(args.seed).take(args.reservations as usize).peekable();
     let mut report = Report { args, ..Report::default() };
@@ -165,23 +157,26 @@ async fn drain(
     Ok(replies)
 }
 
+/// `sorted` must not be empty.
+fn percentile_ms(sorted: &[Duration], rank: usize) -> f64 {
+    sorted[(sorted.len() * rank).div_ceil(100) - 1].as_micros() as f64 / 1e3
+}
+
 impl Report {
-    fn add_stage(&mut self, elapsed: Duration, mut replies: Vec<Reply>) {
-        replies.sort_by_key(|reply| reply.took);
+    fn add_stage(&mut self, elapsed: Duration, replies: Vec<Reply>) {
+        let took = replies.iter().map(|reply| reply.took).sorted().collect_vec();
         let sent = replies.len();
         let accepted = replies.iter().filter(|reply| reply.refusal.is_none()).count();
         let per_second =
             |count: usize| (count as f64 / elapsed.as_secs_f64() * 10.0).round() / 10.0;
-        let percentile =
-            |rank: usize| replies[(sent * rank).div_ceil(100) - 1].took.as_micros() as f64 / 1e3;
         self.stages.push(Stage {
             book: self.accepted,
             sent,
             accepted,
             requests_per_s: per_second(sent),
             accepted_per_s: per_second(accepted),
-            p50_ms: percentile(50),
-            p99_ms: percentile(99),
+            p50_ms: percentile_ms(&took, 50),
+            p99_ms: percentile_ms(&took, 99),
         });
         self.sent += sent;
         self.accepted += accepted;

@@ -1,0 +1,82 @@
+//! A manager in a process and a directory of its own, neither of which outlives the benchmark.
+
+use std::path::PathBuf;
+use std::process::Stdio;
+
+use anyhow::{Context, anyhow, ensure};
+use eridis_proto::Connection;
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::{Child, Command};
+
+use crate::serve::Started;
+use crate::{client, signals};
+
+pub struct Private {
+    process: Child,
+    directory: TempDir,
+    pub address: String,
+    /// An operator's.
+    pub token: String,
+}
+
+/// Runs `work` on a fresh manager of `nodes` simulated nodes, named `n1` and up.
+pub async fn with_manager<T>(
+    nodes: u32,
+    work: impl AsyncFnOnce(&mut Private) -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
+    let interrupted = signals::stop_or_hang_up()?;
+    let mut manager = Private::spawn(nodes)?;
+    let outcome = tokio::select! {
+        biased;
+        () = interrupted => Err(anyhow!("interrupted")),
+        outcome = async { manager.wait_for_start().await?; work(&mut manager).await } => outcome,
+    };
+    if manager.process.id().is_some() {
+        manager.process.kill().await?;
+    }
+    outcome
+}
+
+impl Private {
+    fn spawn(nodes: u32) -> anyhow::Result<Self> {
+        let directory = tempfile::Builder::new().prefix("eridis-bench-").tempdir()?;
+        let site = directory.path().join("site.toml");
+        std::fs::write(&site, include_str!("site.toml").replace("LAST", &nodes.to_string()))?;
+        let process = Command::new(std::env::current_exe()?)
+            .args(["serve", "--json", "--listen", "127.0.0.1:0", "--config"])
+            .arg(site)
+            .arg("--data")
+            .arg(directory.path().join("data"))
+            .env("RUST_LOG", "warn")
+            .stdout(Stdio::piped())
+            .spawn()
+            .context("cannot start the private manager")?;
+        Ok(Self { process, directory, address: String::new(), token: String::new() })
+    }
+
+    async fn wait_for_start(&mut self) -> anyhow::Result<()> {
+        let output = BufReader::new(self.process.stdout.take().expect("it was piped"));
+        let said = output.lines().next_line().await?.context("the private manager ended")?;
+        self.address = serde_json::from_str::<Started>(&said)?.address.to_string();
+        self.token = client::admin_token(&self.path("data"))?;
+        Ok(())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.directory.path().join(name)
+    }
+
+    pub async fn connect(&self) -> anyhow::Result<Connection> {
+        Ok(eridis_proto::connect(&self.address, &self.token).await?)
+    }
+
+    /// Stops it cleanly, and leaves its directory.
+    pub async fn stop(&mut self) -> anyhow::Result<()> {
+        let id = self.process.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
+        kill_process(id.context("the private manager ended")?, Signal::TERM)?;
+        ensure!(self.process.wait().await?.success(), "the private manager failed");
+        Ok(())
+    }
+}
