@@ -43,6 +43,7 @@ impl Pair {
             data: node.path("manager"),
             listen: "127.0.0.1:0".into(),
             certificate: None,
+            retention: <_>::default(),
             clock: Arc::new(AnHourAhead),
         }));
         let manager = manager.unwrap();
