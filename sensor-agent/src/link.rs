@@ -25,7 +25,7 @@ const LONGEST_RETRY: Duration = Duration::from_secs(3);
 const RETRY_WHEN_REFUSED: Duration = Duration::from_secs(60);
 /// Less could be the message's time on its way.
 const LEAST_SKEW: u64 = 2;
-/// An order that took more seconds than this to arrive is dropped: the node may be booked by now.
+/// A stream that lags by more seconds than this is dropped, since its orders may be wrong by now.
 const LONGEST_WAY: i64 = 15;
 /// The others follow once these are stored. With all, a report might be too large to be taken.
 const MOST_OUTCOMES: usize = 8;
@@ -193,10 +193,12 @@ impl Link<'_> {
                         response?.ok_or_else(closed)?;
                     let sent_at = time.and_then(|time| time.try_into().ok());
                     let sent_at = sent_at.unwrap_or_else(SystemTime::now);
-                    agenda.into_iter().for_each(|agenda| self.adopt(agenda));
                     let ahead = seconds_since(sent_at);
-                    let is_late = skew.is_some_and(|skew| ahead - skew > LONGEST_WAY);
-                    let given = self.orders.zip(order.filter(|_| !is_late));
+                    if skew.is_some_and(|skew| ahead - skew > LONGEST_WAY) {
+                        return Err(Break::Away("a message came late, or a clock was set".into()));
+                    }
+                    agenda.into_iter().for_each(|agenda| self.adopt(agenda));
+                    let given = self.orders.zip(order);
                     orders.extend(given.map(|(to, order)| to.reply(order_id, order, sent_at)));
                     self.note_skew(&mut skew, ahead, time)
                 }

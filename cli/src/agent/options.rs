@@ -58,13 +58,13 @@ fn meters(args: &Args, config: &Config, own: Option<&str>) -> anyhow::Result<Vec
             meters.len() + nodes.len() <= MOST_METERS,
             "{place}: an agent reads at most {MOST_METERS} meters; share them among several"
         );
-        tells_nodes_apart(&driver, &settings, &nodes, own).with_context(|| place.clone())?;
-        for node in BTreeSet::from_iter(nodes) {
+        for node in BTreeSet::from_iter(&nodes) {
             let earlier = counts.entry((node.clone(), driver.clone())).or_insert(0);
-            let meter = NodeMeter::new(&node, &driver, &settings, *earlier);
+            let meter = NodeMeter::new(node, &driver, &settings, *earlier);
             meters.push(meter.with_context(|| place.clone())?);
             *earlier += 1;
         }
+        tells_nodes_apart(&driver, &settings, &nodes, own).context(place)?;
     }
     Ok(meters)
 }

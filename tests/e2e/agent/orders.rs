@@ -3,6 +3,7 @@
 use std::fs;
 use std::net::UdpSocket;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, SystemTime};
 
 use eridis_engine::NodeId;
@@ -18,18 +19,24 @@ pub const N1: NodeId = NodeId(0);
 const HOUR: Duration = Duration::from_secs(3_600);
 
 /// So that each test also shows that the node's clock does not matter.
-struct AnHourAhead;
+#[derive(Default)]
+struct AnHourAhead {
+    /// Makes its messages look as if they had been half a minute on their way.
+    lags: AtomicBool,
+}
 
 impl Clock for AnHourAhead {
     fn read(&self) -> (Duration, Duration) {
         let (wall, monotonic) = SystemClock::default().read();
-        (wall + HOUR, monotonic)
+        let lag = Duration::from_secs(if self.lags.load(SeqCst) { 30 } else { 0 });
+        (wall + HOUR - lag, monotonic)
     }
 }
 
 pub struct Pair {
     pub agent: Background,
     manager: Manager,
+    clock: Arc<AnHourAhead>,
     runtime: Runtime,
     pub node: Node,
 }
@@ -37,14 +44,15 @@ pub struct Pair {
 impl Pair {
     pub fn start(flags: &str) -> Self {
         let (runtime, node) = (Runtime::new().unwrap(), Node::idle());
+        let clock = Arc::new(AnHourAhead::default());
         let site = eridis_formats::site::parse("[[nodes]]\nnames = 'n1'\ncores = 2", "site");
         let manager = runtime.block_on(Manager::start(Options {
             site: Some(site.unwrap()),
             data: node.path("manager"),
             listen: "127.0.0.1:0".into(),
             certificate: None,
+            clock: clock.clone(),
             retention: <_>::default(),
-            clock: Arc::new(AnHourAhead),
         }));
         let manager = manager.unwrap();
         let mut command = eridis(&format!("agent --node n1 {} {flags} --data", node.config("")));
@@ -53,7 +61,7 @@ impl Pair {
         command.env("ERIDIS_TOKEN", fs::read_to_string(node.path("manager/admin.token")).unwrap());
         let agent = Background::start(&mut command);
         eventually(|| manager.agents().report(N1)?.node().map(drop));
-        Self { agent, manager, runtime, node }
+        Self { agent, manager, clock, runtime, node }
     }
 
     pub fn hub(&self) -> &Agents {
@@ -111,6 +119,14 @@ fn a_skewed_clock_is_reported() {
     let pair = Pair::start("");
     let skew = pair.hub().report(N1).unwrap().report.clock_skew_seconds;
     assert!((-3_601..-3_500).contains(&skew), "{skew}");
+}
+
+#[test]
+fn an_order_that_comes_late_is_not_carried_out() {
+    let pair = Pair::start("");
+    pair.clock.lags.store(true, SeqCst);
+    assert!(eventually(|| pair.sleep(false).err()).contains("did not answer"));
+    eventually(|| pair.sleep(false).ok());
 }
 
 #[test]
