@@ -102,6 +102,14 @@ fn it_waits_for_a_manager_that_is_not_yet_there() {
 }
 
 #[test]
+fn the_example_file_lacks_only_a_token() {
+    let lab = Lab::start();
+    let mut command = lab.agent_command("--node n1 --config");
+    command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/../config/agent.toml"));
+    run(command.env_remove("ERIDIS_TOKEN")).fails(1, "not yet enrolled");
+}
+
+#[test]
 fn mistakes_are_named() {
     let lab = Lab::start();
     run(lab.agent_command("--node n1").env_remove("ERIDIS_TOKEN")).fails(1, "not yet enrolled");
@@ -118,7 +126,11 @@ fn mistakes_are_named() {
         ("node = 'n1'\n[[meters]]\ndriver = 'rapl'\nspeed = 3", "line 2: speed"),
         ("node = 'n1'\n[[meters]]\nnodes = 'n2'", "line 2: a meter needs a driver"),
         ("node = 'n1'\n[[meters]]\ndriver = 'rapl'\nnodes = 'n2'", "own machine"),
-        ("node = 'n1'\n[[meters]]\ndriver = 'ipmi'\nnodes = 'n[1-2]'\naddress = 'a'", "the same"),
+        (
+            "node = 'n1'\n[[meters]]\ndriver = 'prometheus'\nnodes = 'n[1-2]'\n\
+             address = 'http://127.0.0.1:1'\nquery = 'watts'",
+            "the same",
+        ),
         ("name = 'bmcs'\n[[meters]]\ndriver = 'rapl'", "which nodes"),
         ("[[meters]]\ndriver = 'rapl'\nnodes = 'n2'", "name = "),
     ] {

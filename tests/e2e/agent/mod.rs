@@ -4,6 +4,7 @@ mod enrolment;
 mod meters;
 pub mod node;
 mod orders;
+mod outage;
 mod presence;
 mod survey;
 
