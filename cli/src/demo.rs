@@ -38,8 +38,9 @@ pub async fn run(json: bool) -> anyhow::Result<()> {
         retention: <_>::default(),
         clock: Arc::new(SystemClock::default()),
     };
-    serve::manage(options, stop, async |address| {
-        let (address, token) = (address.to_string(), client::admin_token(directory.path())?);
+    serve::manage(options, stop, async |manager| {
+        let (address, token) =
+            (manager.address().to_string(), client::admin_token(directory.path())?);
         populate(&address, &token).await?;
         introduce(json, &address, &token)?;
         std::future::pending().await

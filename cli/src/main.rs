@@ -8,13 +8,16 @@ mod change;
 mod chart;
 mod client;
 mod demo;
+mod doctor;
 mod energy;
 mod explain;
 mod keys;
 mod list;
 mod meters;
+mod node;
 mod nodes;
 mod output;
+mod power;
 mod profile;
 mod replay;
 mod reservation;
@@ -112,7 +115,7 @@ enum Call {
     /// Say why a booking got its start and its nodes
     #[command(after_help = "Example:\n  eridis explain 12")]
     Explain { id: String },
-    /// Wait until a booking is active, or finished
+    /// Wait until a booking is active with its nodes ready, or finished
     Wait(wait::Args),
     /// Let other users in on a booking
     #[command(subcommand, after_help = "Example:\n  eridis team add 12 genomics")]
@@ -139,6 +142,15 @@ enum Call {
     /// Print the site, its limits, and who you are to it
     #[command(after_help = "Example:\n  eridis status")]
     Status,
+    /// See, pause and test the switching of nodes
+    #[command(subcommand, after_help = "Example:\n  eridis power status")]
+    Power(power::Command),
+    /// Take nodes out of service, and put them back
+    #[command(subcommand, after_help = "Example:\n  eridis node set-aside n3 --reason 'new disk'")]
+    Node(node::Command),
+    /// Test every switch, agent and meter, without switching anything
+    #[command(after_help = "Exits with 1 if anything is wrong.\n\nExample:\n  eridis doctor")]
+    Doctor,
     /// Manage users and their tokens
     #[command(subcommand, after_help = "Example:\n  eridis user add genomics")]
     User(users::Command),
@@ -217,6 +229,9 @@ async fn call(command: Call, json: bool) -> anyhow::Result<()> {
         Call::Meters => meters::run(client).await,
         Call::Profile(command) => profile::run(client, command).await,
         Call::Status => status::run(client).await,
+        Call::Power(command) => power::run(client, command).await,
+        Call::Node(command) => node::run(client, command).await,
+        Call::Doctor => doctor::run(client).await,
         Call::User(command) => users::run(client, command).await,
         Call::Clock(Clock::Confirm) => status::confirm_clock(client).await,
     }

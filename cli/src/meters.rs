@@ -10,20 +10,31 @@ use crate::output;
 use crate::times::{local, rfc3339};
 
 pub async fn run(client: &Client) -> anyhow::Result<()> {
-    let meters = all_pages(async |page_token| {
+    let meters = list(client).await?;
+    output::emit(client.json, &meters.iter().map(to_json).collect::<Value>(), || table(&meters))
+}
+
+pub async fn list(client: &Client) -> Result<Vec<MeterStatus>, tonic::Status> {
+    all_pages(async |page_token| {
         let request = ListMetersRequest { page_size: PAGE_SIZE, page_token };
         let page = client.connection.energy().list_meters(request).await?.into_inner();
         Ok((page.meters, page.next_page_token))
     })
-    .await?;
-    output::emit(client.json, &meters.iter().map(to_json).collect::<Value>(), || table(&meters))
+    .await
 }
 
 fn scope(meter: &MeterStatus) -> &'static str {
     if meter.component { "component" } else { "node" }
 }
 
-fn period(meter: &MeterStatus) -> Duration {
+pub fn last_reading(meter: &MeterStatus) -> String {
+    match meter.read_at {
+        Some(_) => format!("{:.1} W at {}", meter.watts, local(meter.read_at)),
+        None => "none".into(),
+    }
+}
+
+pub fn period(meter: &MeterStatus) -> Duration {
     meter.period.and_then(|period| period.try_into().ok()).unwrap_or_default()
 }
 
@@ -47,10 +58,7 @@ fn table(meters: &[MeterStatus]) -> String {
             .into();
     }
     let rows = meters.iter().map(|meter| {
-        let last = match meter.read_at {
-            Some(_) => format!("{:.1} W at {}", meter.watts, local(meter.read_at)),
-            None => "none".into(),
-        };
+        let last = last_reading(meter);
         let refused = match meter.refused {
             0 => String::new(),
             count => format!("{count}; at {}, {}", local(meter.refused_at), meter.refusal),

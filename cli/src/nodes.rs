@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use eridis_formats::hostlist;
-use eridis_proto::v1::{ListNodesRequest, Node, PowerState};
+use eridis_proto::v1::{ListNodesRequest, Node, PowerState, Presence};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use serde_json::{Value, json};
@@ -26,6 +26,21 @@ pub fn power_name(power: PowerState) -> String {
     output::word(power.as_str_name(), "POWER_STATE_")
 }
 
+pub fn presence_name(presence: Presence) -> String {
+    output::word(presence.as_str_name(), "PRESENCE_")
+}
+
+/// What the plan says, unless the node does otherwise.
+fn state(node: &Node) -> String {
+    match node.presence() {
+        odd @ (Presence::SetAside | Presence::NotReady | Presence::Off) => {
+            presence_name(odd).replace('_', " ")
+        }
+        _ if node.in_use => "in use".into(),
+        _ => power_name(node.power()),
+    }
+}
+
 fn labels(node: &Node) -> BTreeMap<&String, &String> {
     node.labels.iter().collect()
 }
@@ -34,6 +49,7 @@ fn to_json(node: &Node) -> Value {
     json!({
         "name": node.name,
         "power": power_name(node.power()),
+        "state": presence_name(node.presence()),
         "in_use": node.in_use,
         "capacity": node.capacity.map(amount_to_json),
         "labels": labels(node),
@@ -49,11 +65,10 @@ fn table(nodes: &[Node]) -> String {
     }
     let mut alike = IndexMap::<_, Vec<&str>>::new();
     for node in nodes {
-        let state = if node.in_use { "in use".into() } else { power_name(node.power()) };
         let each = amount_to_text(node.capacity.unwrap_or_default());
         let labels = labels(node).iter().map(|(key, value)| format!("{key}={value}")).join(" ");
         let driver = if node.power_driver.is_empty() { "none" } else { &node.power_driver };
-        alike.entry((state, each, labels, driver)).or_default().push(&node.name);
+        alike.entry((state(node), each, labels, driver)).or_default().push(&node.name);
     }
     let rows = alike.into_iter().map(|((state, each, labels, driver), names)| {
         let count = names.len().to_string();

@@ -2,7 +2,9 @@
 
 use eridis_engine::Seconds;
 use eridis_formats::hostlist;
-use eridis_proto::v1::{Alternative, Amount, Notice, Receipt, Reservation, ReservationState};
+use eridis_proto::v1::{
+    Alternative, Amount, Notice, Receipt, Reservation, ReservationState, UnreadyNodes,
+};
 use serde_json::{Value, json};
 
 use crate::output::{self, energy};
@@ -41,9 +43,12 @@ pub fn to_json(reservation: &Reservation) -> Value {
         })
     });
     let notice = |notice: &Notice| json!({ "time": rfc3339(notice.time), "text": notice.text });
+    let unready = |some: &UnreadyNodes| json!({ "nodes": some.hostlist, "reason": some.reason });
     let mut value = json!({
         "id": present(&reservation.id),
         "state": state_name(reservation.state()),
+        "ready": reservation.ready,
+        "unready": reservation.unready.iter().map(unready).collect::<Value>(),
         "owner": present(&reservation.owner),
         "start": rfc3339(reservation.start),
         "end": rfc3339(reservation.end),
@@ -92,10 +97,17 @@ pub fn amount_to_text(Amount { cores, gpus, memory_bytes, disk_bytes }: Amount) 
     eridis_engine::Amount { cores, gpus, memory: memory_bytes, disk: disk_bytes }.to_string()
 }
 
+pub fn unready_to_text(some: &UnreadyNodes) -> String {
+    format!("{}: {}", some.hostlist, some.reason)
+}
+
 pub fn details(reservation: &Reservation) -> String {
     let mut state = state_name(reservation.state());
     if reservation.hold_until.is_some() {
         state += &format!(", held until {}", local(reservation.hold_until));
+    }
+    if reservation.ready {
+        state += ", ready";
     }
     let mut rows = vec![
         ("Reservation", reservation.id.clone()),
@@ -110,6 +122,7 @@ pub fn details(reservation: &Reservation) -> String {
     rows.extend(usage(reservation));
     rows.extend(reservation.so_far.map(|so_far| ("So far", receipt_to_text(so_far))));
     rows.extend(reservation.receipt.map(|receipt| ("Receipt", receipt_to_text(receipt))));
+    rows.extend(reservation.unready.iter().map(|some| ("Not ready", unready_to_text(some))));
     output::fields(rows)
 }
 

@@ -35,7 +35,7 @@ pub struct Args {
     /// The API's address. Only loopback is served without TLS
     #[arg(long, value_name = "ADDR", default_value = DEFAULT_ADDRESS)]
     listen: String,
-    /// Also serve HTTP here, such as 127.0.0.1:8080, which answers GET /healthz
+    /// Also serve HTTP here, such as 127.0.0.1:8080, for GET /healthz and /healthz/nodes/NAME
     #[arg(long, value_name = "ADDR")]
     portal: Option<String>,
     /// Your own PEM certificate chain [default: one that the site makes itself]
@@ -79,7 +79,8 @@ pub async fn run(args: Args, json: bool) -> anyhow::Result<()> {
         })?),
         None => None,
     };
-    manage(options, stop, async |address| {
+    manage(options, stop, async |manager| {
+        let address = manager.address();
         let started =
             Started { address, portal: portal.as_ref().map(TcpListener::local_addr).transpose()? };
         output::emit(json, &started, || match started.portal {
@@ -87,7 +88,10 @@ pub async fn run(args: Args, json: bool) -> anyhow::Result<()> {
             None => format!("Listening on {address}"),
         })?;
         match portal {
-            Some(listener) => eridis_portal::serve(listener).await.context("the portal failed"),
+            Some(listener) => {
+                let connection = manager.connect_as_guest().await?;
+                eridis_portal::serve(listener, connection).await.context("the portal failed")
+            }
             None => std::future::pending().await,
         }
     })
@@ -98,13 +102,13 @@ pub async fn run(args: Args, json: bool) -> anyhow::Result<()> {
 pub async fn manage(
     options: Options,
     stop: impl Future<Output = ()>,
-    beside: impl AsyncFnOnce(SocketAddr) -> anyhow::Result<()>,
+    beside: impl AsyncFnOnce(&Manager) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     let manager = Manager::start(options).await?;
     let outcome = tokio::select! {
         () = stop => Ok(()),
         () = manager.failed() => Ok(()),
-        outcome = beside(manager.address()) => outcome,
+        outcome = beside(&manager) => outcome,
     };
     manager.stop().await?;
     outcome

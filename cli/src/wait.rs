@@ -1,4 +1,4 @@
-//! `eridis wait`: follows one reservation until it starts or ends.
+//! `eridis wait`: follows one reservation until it can be used, or ends.
 
 use std::time::Duration;
 
@@ -11,7 +11,9 @@ use tonic::Status;
 
 use crate::client::{Client, RETRY_PAUSE, is_interruption};
 use crate::output;
-use crate::reservation::{self, state_name};
+use crate::reservation::{self, state_name, unready_to_text};
+
+const READY_PAUSE: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -20,7 +22,7 @@ Examples:
   eridis wait 12 --until finished --timeout 3h --json")]
 pub struct Args {
     id: String,
-    /// The state to wait for
+    /// The state to wait for. A booking counts as active once its nodes are ready
     #[arg(long, value_name = "STATE", default_value = "active", ignore_case = true)]
     until: Goal,
     /// Give up after this long
@@ -49,11 +51,20 @@ pub async fn run(client: &Client, Args { id, until, timeout }: Args) -> anyhow::
     reservation::print(client.json, &last)
 }
 
-/// The reservation once it is in the state `goal`, or over.
+/// The reservation once it is in the state `goal` with no node unready, or over.
 async fn follow(client: &Client, id: &str, goal: ReservationState) -> Result<Reservation, Status> {
-    let mut told = false;
+    let (mut told, mut awaited) = (false, Vec::new());
     loop {
         match watch(client, id, goal).await {
+            // Readiness is not a change of the reservation, so it has to be asked for again.
+            Ok(Some(last)) if !last.unready.is_empty() => {
+                for some in last.unready.iter().filter(|some| !awaited.contains(*some)) {
+                    output::note(format_args!("Waiting for {}", unready_to_text(some)));
+                }
+                awaited = last.unready;
+                tokio::time::sleep(READY_PAUSE).await;
+                continue;
+            }
             Ok(Some(last)) => return Ok(last),
             Err(status) if !is_interruption(&status) => return Err(status),
             _ if told => {}

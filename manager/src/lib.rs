@@ -13,12 +13,13 @@ mod store;
 mod tls;
 mod writer;
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use eridis_engine::Site;
+use eridis_proto::{ConnectError, Connection};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::{JoinSet, spawn_blocking};
@@ -29,7 +30,8 @@ use crate::directory::Directory;
 pub use crate::energy::Retention;
 use crate::energy::{Energy, Vault};
 pub use crate::error::Error;
-pub use crate::reconciler::Drivers;
+use crate::reconciler::Reconciler;
+pub use crate::reconciler::{Drivers, machine};
 pub use crate::startup::ADMIN_TOKEN_FILE;
 pub use crate::tls::Certificate;
 use crate::writer::{Threads, Writer};
@@ -51,6 +53,8 @@ pub struct Options {
 /// A running manager.
 pub struct Manager {
     address: SocketAddr,
+    /// It is nobody's, and only proves the manager to its holder.
+    guest_token: String,
     writer: Writer,
     agents: Agents,
     threads: Threads,
@@ -62,7 +66,7 @@ pub struct Manager {
 impl Manager {
     /// When this returns, [`ADMIN_TOKEN_FILE`] exists and calls are served.
     pub async fn start(options: Options) -> Result<Self, Error> {
-        Self::start_with_drivers(options, Box::new(reconciler::built_in_driver)).await
+        Self::start_with_drivers(options, reconciler::built_in_drivers()).await
     }
 
     /// Like [`Self::start`], with `drivers` in place of the built-in power drivers.
@@ -88,19 +92,40 @@ impl Manager {
         let agents = Agents::load(writer.clone()).await.map_err(|_| Error::Crashed)?;
         let energy = Energy::start(vault, writer.clone(), clock, retention).await;
         let (energy, readings) = energy.map_err(|_| Error::Crashed)?;
-        let routes =
-            api::routes(writer.clone(), issuer, agents.clone(), energy.clone(), stop.clone()).await;
+        let reconciler = Reconciler::load(writer.clone(), agents.clone(), drivers).await;
+        let reconciler = reconciler.map_err(|_| Error::Crashed)?;
+        let (guest_token, _) = issuer.issue();
+        let routes = api::routes(
+            writer.clone(),
+            issuer,
+            agents.clone(),
+            energy.clone(),
+            reconciler.clone(),
+            stop.clone(),
+        )
+        .await;
         let mut tasks = JoinSet::new();
         tasks.spawn(until_stopped(agents.clone().run(), stop.clone()));
         tasks.spawn(until_stopped(energy.run(agents.clone()), stop.clone()));
         tasks.spawn(listener::serve(socket, tls, routes, stop.clone()));
-        tasks.spawn(until_stopped(reconciler::run(writer.clone(), drivers), stop));
+        tasks.spawn(until_stopped(reconciler.run(), stop));
         tracing::info!("listening on {address}");
-        Ok(Self { address, writer, agents, threads, readings, stopping, tasks })
+        Ok(Self { address, guest_token, writer, agents, threads, readings, stopping, tasks })
     }
 
     pub fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    /// A connection that is good only for the calls that need no token.
+    pub async fn connect_as_guest(&self) -> Result<Connection, ConnectError> {
+        let ip = match self.address.ip() {
+            IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
+            IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
+            ip => ip,
+        };
+        let address = SocketAddr::new(ip, self.address.port());
+        eridis_proto::connect(&address.to_string(), &self.guest_token).await
     }
 
     pub fn agents(&self) -> &Agents {

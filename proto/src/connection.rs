@@ -18,6 +18,8 @@ use crate::v1::attendance_service_client::AttendanceServiceClient;
 use crate::v1::energy_service_client::EnergyServiceClient;
 use crate::v1::inventory_service_client::InventoryServiceClient;
 use crate::v1::meter_service_client::MeterServiceClient;
+use crate::v1::power_service_client::PowerServiceClient;
+use crate::v1::presence_service_client::PresenceServiceClient;
 use crate::v1::profile_service_client::ProfileServiceClient;
 use crate::v1::reservation_service_client::ReservationServiceClient;
 use crate::v1::site_service_client::SiteServiceClient;
@@ -62,6 +64,14 @@ impl Connection {
 
     pub fn attendance(&self) -> AttendanceServiceClient<Transport> {
         AttendanceServiceClient::new(self.0.clone()).max_decoding_message_size(LARGEST_REPLY)
+    }
+
+    pub fn power(&self) -> PowerServiceClient<Transport> {
+        PowerServiceClient::new(self.0.clone()).max_decoding_message_size(LARGEST_REPLY)
+    }
+
+    pub fn presence(&self) -> PresenceServiceClient<Transport> {
+        PresenceServiceClient::new(self.0.clone())
     }
 
     pub fn reservations(&self) -> ReservationServiceClient<Transport> {

@@ -1,6 +1,7 @@
 //! Runs the built binary, apart from the settings of whoever runs the tests.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -63,6 +64,14 @@ pub fn eventually<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
         assert!(Instant::now() < deadline, "it did not happen within a minute");
         std::thread::sleep(Duration::from_millis(20));
     }
+}
+
+/// The whole reply, with its status line and headers.
+pub fn http_get(address: &str, path: &str) -> String {
+    let (mut server, mut reply) = (TcpStream::connect(address).unwrap(), String::new());
+    write!(server, "GET {path} HTTP/1.1\r\nHost: lab\r\nConnection: close\r\n\r\n").unwrap();
+    server.read_to_string(&mut reply).unwrap();
+    reply
 }
 
 /// A process in the background, which does not outlive its test.

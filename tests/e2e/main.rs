@@ -11,6 +11,7 @@ mod harness;
 mod inventory;
 mod lab;
 mod members;
+mod power;
 mod prompt;
 mod replay;
 mod service;

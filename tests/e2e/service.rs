@@ -1,14 +1,12 @@
 //! `eridis serve`, and its users.
 
-use std::io::{Read, Write};
-use std::net::TcpStream;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::harness::{Background, eridis, run, text};
+use crate::harness::{Background, eridis, http_get, run, text};
 use crate::lab::{Lab, SITE, directory_with, next_week, serve};
 
 #[test]
@@ -29,10 +27,7 @@ fn the_portal_answers_healthz_only_if_asked_for() {
     let start = || serve(directory.path(), "127.0.0.1:0");
     assert_eq!(Background::start(&mut start()).json().unwrap()["portal"], Value::Null);
     let mut manager = Background::start(start().args(["--portal", "127.0.0.1:0"]));
-    let mut portal = TcpStream::connect(text(&manager.json().unwrap()["portal"])).unwrap();
-    portal.write_all(b"GET /healthz HTTP/1.1\r\nHost: lab\r\nConnection: close\r\n\r\n").unwrap();
-    let mut reply = String::new();
-    portal.read_to_string(&mut reply).unwrap();
+    let reply = http_get(text(&manager.json().unwrap()["portal"]), "/healthz");
     assert!(reply.starts_with("HTTP/1.1 200"), "{reply}");
 }
 

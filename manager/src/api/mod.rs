@@ -8,6 +8,8 @@ mod inventory;
 mod keys;
 mod listing;
 mod paging;
+mod power;
+mod presence;
 mod profiles;
 mod reservations;
 mod site;
@@ -17,6 +19,7 @@ mod unattended;
 mod users;
 mod viewer;
 pub mod views;
+mod wake_test;
 mod watching;
 
 use std::sync::Arc;
@@ -27,6 +30,8 @@ use eridis_proto::v1::attendance_service_server::AttendanceServiceServer;
 use eridis_proto::v1::energy_service_server::EnergyServiceServer;
 use eridis_proto::v1::inventory_service_server::InventoryServiceServer;
 use eridis_proto::v1::meter_service_server::MeterServiceServer;
+use eridis_proto::v1::power_service_server::PowerServiceServer;
+use eridis_proto::v1::presence_service_server::PresenceServiceServer;
 use eridis_proto::v1::profile_service_server::ProfileServiceServer;
 use eridis_proto::v1::reservation_service_server::ReservationServiceServer;
 use eridis_proto::v1::site_service_server::SiteServiceServer;
@@ -36,10 +41,13 @@ use tonic::service::Routes;
 use tonic::service::interceptor::InterceptedService;
 use tonic::{Response, Status};
 use tonic_health::ServingStatus;
+use tonic_health::pb::health_server::HealthServer;
+use tonic_health::server::{HealthReporter, HealthService};
 
 use self::guards::{AgentGuard, Guard, open, open_as_agent};
 use crate::agents::Agents;
 use crate::energy::Energy;
+use crate::reconciler::Reconciler;
 use crate::startup::Issuer;
 use crate::writer::Writer;
 
@@ -53,6 +61,7 @@ struct Api {
     issuer: Arc<Issuer>,
     agents: Agents,
     energy: Energy,
+    reconciler: Reconciler,
     stop: watch::Receiver<bool>,
 }
 
@@ -67,11 +76,12 @@ pub async fn routes(
     issuer: Issuer,
     agents: Agents,
     energy: Energy,
+    reconciler: Reconciler,
     stop: watch::Receiver<bool>,
 ) -> Routes {
     let guard = Guard(Arc::new(writer.clone()), agents.clone());
     let agent_guard = AgentGuard(agents.clone());
-    let api = Api { writer, issuer: issuer.into(), agents, energy, stop };
+    let api = Api { writer, issuer: issuer.into(), agents, energy, reconciler, stop };
     let agents = AgentServiceServer::new(api.clone());
     let attendance = AttendanceServiceServer::new(api.clone());
     let energy = EnergyServiceServer::new(api.clone());
@@ -82,15 +92,22 @@ pub async fn routes(
     let inventory = InventoryServiceServer::new(api.clone())
         .max_decoding_message_size(inventory::LARGEST_REQUEST);
     let site = SiteServiceServer::new(api.clone()).max_decoding_message_size(LARGEST_REQUEST);
-    let users = UserServiceServer::new(api).max_decoding_message_size(LARGEST_REQUEST);
+    let power = PowerServiceServer::new(api.clone()).max_decoding_message_size(LARGEST_REQUEST);
+    let presence =
+        PresenceServiceServer::new(api.clone()).max_decoding_message_size(LARGEST_REQUEST);
+    let users = UserServiceServer::new(api.clone()).max_decoding_message_size(LARGEST_REQUEST);
 
-    let (reporter, health) = tonic_health::server::health_reporter();
+    let reporter = HealthReporter::new();
+    let services = HealthService::from_health_reporter(reporter.clone());
+    let health = HealthServer::new(presence::Probes { api, services });
     for service in [
         eridis_proto::v1::agent_service_server::SERVICE_NAME,
         eridis_proto::v1::attendance_service_server::SERVICE_NAME,
         eridis_proto::v1::energy_service_server::SERVICE_NAME,
         eridis_proto::v1::meter_service_server::SERVICE_NAME,
         eridis_proto::v1::profile_service_server::SERVICE_NAME,
+        eridis_proto::v1::power_service_server::SERVICE_NAME,
+        eridis_proto::v1::presence_service_server::SERVICE_NAME,
         eridis_proto::v1::reservation_service_server::SERVICE_NAME,
         eridis_proto::v1::inventory_service_server::SERVICE_NAME,
         eridis_proto::v1::site_service_server::SERVICE_NAME,
@@ -112,6 +129,8 @@ pub async fn routes(
         .add_service(InterceptedService::new(energy, guard.clone()))
         .add_service(InterceptedService::new(meters, agent_guard))
         .add_service(InterceptedService::new(profiles, guard.clone()))
+        .add_service(presence)
+        .add_service(InterceptedService::new(power, guard.clone()))
         .add_service(InterceptedService::new(reservations, guard.clone()))
         .add_service(InterceptedService::new(inventory, guard.clone()))
         .add_service(InterceptedService::new(site, guard.clone()))

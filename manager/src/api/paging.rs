@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::str::FromStr;
 
+use eridis_engine::{Inventory, NodeId};
 use tonic::Status;
 
 use super::status::invalid;
@@ -25,4 +26,17 @@ pub fn start<Key: FromStr + Default>(list: &str, token: &str) -> Result<Key, Sta
         return Ok(Key::default());
     }
     key().ok_or_else(|| invalid("page_token", "not a token of this list; leave it empty to start"))
+}
+
+/// A page of the site's nodes, and the token of the next.
+pub fn nodes(
+    list: &str,
+    inventory: &Inventory,
+    page_size: u32,
+    page_token: &str,
+) -> Result<(Vec<NodeId>, String), Status> {
+    let from = NodeId(start(list, page_token)?);
+    let mut rest = inventory.nodes().iter().skip_while(|&id| id < from);
+    let page = rest.by_ref().take(size(page_size)).collect();
+    Ok((page, token(list, rest.next().map(|id| id.0))))
 }

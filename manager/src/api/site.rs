@@ -5,7 +5,7 @@ use eridis_proto::v1::site_service_server::SiteService;
 use eridis_proto::v1::*;
 use tonic::{Request, Response};
 
-use super::{Api, Reply, open, paging, views};
+use super::{Api, Reply, open, paging, presence, views};
 use crate::writer::Ledger;
 
 const LIST: &str = "nodes";
@@ -19,11 +19,9 @@ impl SiteService for Api {
 
     async fn list_nodes(&self, request: Request<ListNodesRequest>) -> Reply<ListNodesResponse> {
         let request = request.into_inner();
-        let from = NodeId(paging::start(LIST, &request.page_token)?);
         let inventory = self.inventory();
-        let mut rest = inventory.nodes().iter().skip_while(|&id| id < from);
-        let page: Vec<_> = rest.by_ref().take(paging::size(request.page_size)).collect();
-        let next_page_token = paging::token(LIST, rest.next().map(|id| id.0));
+        let (page, next_page_token) =
+            paging::nodes(LIST, &inventory, request.page_size, &request.page_token)?;
         let read = move |ledger: &mut Ledger| {
             let (state, now) = (ledger.state(), ledger.now());
             let in_use: Vec<_> = state.active().map(Reservation::nodes).collect();
@@ -31,7 +29,10 @@ impl SiteService for Api {
         };
         let (page, in_use) = self.writer.run(read).await?;
         let in_use: NodeSet = in_use.iter().collect();
-        let view = |(id, power)| node(&inventory, id, power, in_use.contains(id));
+        let view = |(id, power)| {
+            let presence = presence::view(self.reconciler.condition(id).presence).into();
+            Some(Node { presence, ..node(&inventory, id, power, in_use.contains(id))? })
+        };
         let nodes = page.into_iter().filter_map(view).collect();
         Ok(Response::new(ListNodesResponse { nodes, next_page_token }))
     }
@@ -85,5 +86,6 @@ fn node(inventory: &Inventory, id: NodeId, power: PowerState, in_use: bool) -> O
         power_driver: group.power.as_ref().map(|driver| driver.name.clone()).unwrap_or_default(),
         power: views::power(power).into(),
         in_use,
+        ..Node::default()
     })
 }

@@ -87,6 +87,15 @@ pub fn not_calibrated(node: &str, cause: impl Display) -> Status {
     status(Code::FailedPrecondition, "NOT_CALIBRATED", message, None)
 }
 
+pub fn no_such_node() -> Status {
+    status(Code::NotFound, "UNKNOWN_NODE", "the site has no such node", None)
+}
+
+pub fn wake_test_failed(node: &str, why: &str) -> Status {
+    let message = format_args!("{node} did not pass the wake test: {why}");
+    status(Code::FailedPrecondition, "WAKE_TEST_FAILED", message, None)
+}
+
 pub fn lagged(missed: u64) -> Status {
     let message = format!("the stream fell behind by {missed} changes; watch again, then list");
     status(Code::Aborted, "WATCH_LAGGED", message, None)

@@ -8,6 +8,7 @@ use eridis_proto::{account, v1};
 
 use super::{Api, views};
 use crate::agents::{Agents, command_node};
+use crate::reconciler::Reconciler;
 use crate::writer::Users;
 
 pub struct Viewer {
@@ -16,6 +17,7 @@ pub struct Viewer {
     users: Arc<Users>,
     inventory: Arc<Inventory>,
     agents: Agents,
+    reconciler: Reconciler,
 }
 
 impl Api {
@@ -27,6 +29,7 @@ impl Api {
             users: roster.users.clone(),
             inventory: roster.inventory.clone(),
             agents: self.agents.clone(),
+            reconciler: self.reconciler.clone(),
             name,
         }
     }
@@ -44,6 +47,13 @@ impl Viewer {
 
     pub fn view(&self, reservation: &Reservation) -> v1::Reservation {
         let mut view = views::reservation(reservation, &self.inventory);
+        if reservation.status == Status::Active {
+            for (reason, nodes) in self.reconciler.unready(reservation) {
+                let hostlist = views::hostlist(&nodes, &self.inventory);
+                view.unready.push(v1::UnreadyNodes { hostlist, reason });
+            }
+            view.ready = view.unready.is_empty();
+        }
         if self.is_insider(reservation) {
             view.command.clone_from(&reservation.terms.command);
             view.exit_status = reservation.exit_status;

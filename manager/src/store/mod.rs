@@ -2,6 +2,7 @@
 
 mod checkpoint;
 mod output;
+mod power_log;
 mod tree;
 
 use std::fs::File;

@@ -7,6 +7,7 @@ use eridis_engine::{Receipt, Reservation, ReservationId};
 
 use super::outlet::{Outlet, Roster};
 use crate::Error;
+use crate::reconciler::log;
 use crate::store::{Entry, Snapshot};
 
 /// A commit stops taking in more batches once this many effects wait for it.
@@ -18,7 +19,7 @@ pub enum Effect {
     /// A new receipt for a reservation that is over.
     Metered(ReservationId, Receipt),
     Roster(Roster),
-    /// Some nodes may have to be switched.
+    /// Some nodes may have to be switched, or a second has passed.
     Power,
     Reply(Box<dyn FnOnce(&mut Outlet) + Send>),
 }
@@ -28,6 +29,7 @@ pub struct Batch {
     pub entry: Entry,
     /// What commands printed. It is committed with `entry`, which says that they ended.
     pub outputs: Vec<(ReservationId, Vec<u8>)>,
+    pub power_log: Vec<log::Entry>,
     pub effects: Vec<Effect>,
     /// The state after `entry`.
     pub snapshot: Option<Snapshot>,
@@ -51,6 +53,7 @@ pub fn run(batches: Receiver<Batch>, mut outlet: Outlet) -> Result<(), Error> {
         {
             batch.entry.append(later.entry);
             batch.outputs.extend(later.outputs);
+            batch.power_log.extend(later.power_log);
             batch.effects.extend(later.effects);
             batch.snapshot = later.snapshot;
         }
@@ -60,7 +63,8 @@ pub fn run(batches: Receiver<Batch>, mut outlet: Outlet) -> Result<(), Error> {
 }
 
 pub fn commit(batch: Batch, outlet: &mut Outlet) -> Result<(), Error> {
-    if batch.entry.len() > 0 || !batch.outputs.is_empty() {
+    if batch.entry.len() > 0 || !batch.outputs.is_empty() || !batch.power_log.is_empty() {
+        outlet.store.stage_power_log(&batch.power_log)?;
         outlet.store.stage_outputs(&batch.outputs)?;
         for effect in &batch.effects {
             if let &Effect::Metered(id, receipt) = effect {

@@ -6,13 +6,16 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use eridis_engine::{Actor, Command, Event, Reservation, ReservationId, State, Time};
+use eridis_engine::{
+    Actor, Command, Event, NodeSet, Reservation, ReservationId, State, Status, Time,
+};
 
 use super::committer::{Batch, Effect};
 use super::outlet::Roster;
 use crate::clock::{Clock, Timekeeper};
 use crate::directory::{Directory, ROOM_FOR_REQUESTS, ROOM_FOR_TICKS};
 use crate::error::{Error, Failure};
+use crate::reconciler::log;
 use crate::store::{Snapshot, Store};
 
 /// The journal's size at which a checkpoint replaces it.
@@ -22,12 +25,21 @@ const FIXED_RECORD: usize = 200;
 /// sled rewrites whole pages, so a checkpoint takes several times its size on disk.
 const WRITE_AMPLIFICATION: usize = 6;
 
+/// What has changed for the reconciler since it last asked.
+#[derive(Default)]
+pub struct Stir {
+    pub nodes: Vec<NodeSet>,
+    /// The site or its agents have changed.
+    pub rewired: bool,
+}
+
 pub struct Ledger {
     state: State,
     time: Timekeeper,
     directory: Arc<Directory>,
     room: u64,
     batch: Batch,
+    stir: Stir,
     /// Changed since the last checkpoint.
     dirty: BTreeSet<ReservationId>,
     journal_size: usize,
@@ -48,8 +60,8 @@ impl Ledger {
             state.apply(at, &event);
         })?;
         let time = Timekeeper::new(clock, state.clock(), state.clock_in_doubt());
-        let (room, batch) = (u64::MAX, Batch::default());
-        Ok(Self { state, time, directory, room, batch, dirty, journal_size, fixed_size: 0 })
+        let (room, batch, stir) = (u64::MAX, Batch::default(), Stir::default());
+        Ok(Self { state, time, directory, room, batch, stir, dirty, journal_size, fixed_size: 0 })
     }
 
     pub fn state(&self) -> &State {
@@ -91,7 +103,11 @@ impl Ledger {
 
     /// Reads the clock, and does what time has made due.
     pub fn advance(&mut self) {
+        let before = self.now();
         self.time.read();
+        if self.now() != before {
+            self.defer(Effect::Power);
+        }
         if self.room < ROOM_FOR_TICKS {
             return;
         }
@@ -147,6 +163,17 @@ impl Ledger {
         Ok(())
     }
 
+    /// Nodes still wake when the disk is full, and then the entry is only kept in memory.
+    pub fn keep_in_power_log(&mut self, entry: &log::Entry) {
+        if self.room >= ROOM_FOR_REQUESTS {
+            self.batch.power_log.push(entry.clone());
+        }
+    }
+
+    pub fn take_stir(&mut self) -> Stir {
+        take(&mut self.stir)
+    }
+
     fn tick(&mut self) {
         while self.decide_for_system(Command::Tick) {}
     }
@@ -164,9 +191,28 @@ impl Ledger {
         for event in events {
             self.dirty.extend(touched(&self.state, &event));
             self.batch.entry.push(at, &event);
+            self.stir(&event);
             let closed = self.state.apply(at, &event);
             self.announce(&event, closed);
         }
+    }
+
+    fn stir(&mut self, event: &Event) {
+        use Event::*;
+        match event {
+            Slept(nodes) | Woke(nodes) | NodesChanged { nodes, .. } => {
+                self.stir.nodes.push(nodes.clone());
+            }
+            Started(id) | Closed { id, status: Status::Finished } => {
+                self.stir.nodes.extend(self.state.reservation(*id).map(Reservation::nodes));
+            }
+            PowerPaused(_) | ClockDoubted | ClockConfirmed => {
+                self.stir.nodes.push(self.state.inventory().nodes().clone());
+            }
+            SiteApplied(_) | ProfileSet { .. } | AgentSet { .. } => self.stir.rewired = true,
+            _ => return,
+        }
+        self.defer(Effect::Power);
     }
 
     fn announce(&mut self, event: &Event, closed: Option<Reservation>) {
@@ -185,19 +231,14 @@ impl Ledger {
                 let live = || self.state.reservation(event.reservation()?).cloned();
                 effects.extend(closed.or_else(live).map(|changed| Effect::Changed(changed.into())));
             }
-            Slept(_)
-            | Woke(_)
-            | NodesChanged { .. }
-            | PowerPaused(_)
-            | ClockDoubted
-            | ClockConfirmed => effects.push(Effect::Power),
-            SiteApplied(_) | ProfileSet { .. } | UserSet { .. } | UserRemoved { .. } => {
-                effects.extend([Effect::Roster(Roster::of(&self.state)), Effect::Power]);
-            }
-            AgentSet { .. } => {}
-            TokenIssued { .. } | TokensRevoked { .. } => {
-                effects.push(Effect::Roster(Roster::of(&self.state)));
-            }
+            SiteApplied(_)
+            | ProfileSet { .. }
+            | UserSet { .. }
+            | UserRemoved { .. }
+            | TokenIssued { .. }
+            | TokensRevoked { .. } => effects.push(Effect::Roster(Roster::of(&self.state))),
+            Slept(_) | Woke(_) | NodesChanged { .. } | PowerPaused(_) | AgentSet { .. } => {}
+            ClockDoubted | ClockConfirmed => {}
         }
     }
 

@@ -128,7 +128,7 @@ impl Writer {
         self.roster.clone()
     }
 
-    /// Changes whenever some nodes may have to be switched.
+    /// Changes each second, and whenever some nodes may have to be switched.
     pub fn power_changes(&self) -> watch::Receiver<()> {
         self.power.clone()
     }

@@ -6,6 +6,8 @@ mod clock;
 mod commands;
 mod energy;
 mod harness;
+mod machine;
+mod plant;
 mod power;
 mod reading;
 mod restart;

@@ -14,7 +14,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, bail, ensure};
 use eridis_devices::{Program, WakeUp};
 use eridis_proto::v1::order::Kind;
-use eridis_proto::v1::{AccessStatus, Order, OrderReply, RelayWakeOrder, SleepOrder};
+use eridis_proto::v1::{AccessStatus, GrantStatus, Order, OrderReply, RelayWakeOrder, SleepOrder};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
@@ -77,7 +77,8 @@ impl<'a> Orders<'a> {
         tokio::task::yield_now().await;
         ensure!(uses.is_empty(), "the node is in use: {}", uses.join("; "));
         ensure!(!self.load.borrow().is_running(), "the node is in use: it holds a test load");
-        if let Some(grant) = self.access.borrow().grants.first() {
+        let is_other = |grant: &&GrantStatus| grant.reservation_id != order.test_reservation_id;
+        if let Some(grant) = self.access.borrow().grants.iter().find(is_other) {
             bail!("the node is in use: booking {} is not yet cleaned up", grant.reservation_id);
         }
         let Some(shutdown) = &self.shutdown else { return Ok(()) };

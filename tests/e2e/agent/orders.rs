@@ -75,7 +75,7 @@ impl Pair {
     /// To wake in two hours by the manager's clock.
     fn sleep(&self, shut_down: bool) -> Result<(), String> {
         let wake_at = Some((SystemTime::now() + HOUR * 3).into());
-        self.order(Kind::Sleep(SleepOrder { wake_at, shut_down }))
+        self.order(Kind::Sleep(SleepOrder { wake_at, shut_down, ..<_>::default() }))
     }
 
     fn alarm(&self) -> String {

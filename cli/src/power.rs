@@ -1,0 +1,175 @@
+//! `eridis power`.
+
+use eridis_formats::hostlist;
+use eridis_proto::v1::{
+    ListNodePowerRequest, ListPowerLogRequest, NodePower, PausePowerRequest, PowerLogEntry,
+    PowerState, TestWakeRequest,
+};
+use indexmap::IndexMap;
+use serde_json::{Value, json};
+use tonic::Status;
+
+use crate::client::{Client, PAGE_SIZE, all_pages};
+use crate::nodes::{power_name, presence_name};
+use crate::output;
+use crate::times::{length, local, rfc3339};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Show each node's state, and why a free one is kept on
+    #[command(after_help = "Example:\n  eridis power status --json")]
+    Status,
+    /// Show what was switched and seen, with the reasons
+    #[command(after_help = "Examples:\n  eridis power log\n  eridis power log n3 --last 200")]
+    Log {
+        /// Only these nodes, such as n3 or n[1-4]
+        #[arg(value_name = "HOSTLIST")]
+        nodes: Option<String>,
+        /// How many of the newest entries to show
+        #[arg(long, value_name = "N", default_value_t = 50)]
+        #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+        last: u32,
+    },
+    /// Switch nothing off until resumed. Nodes still wake for bookings
+    #[command(after_help = "Example:\n  eridis power pause")]
+    Pause,
+    /// Let free nodes sleep again
+    #[command(after_help = "Example:\n  eridis power resume")]
+    Resume,
+    /// Shut a free node down and wake it, to show that it comes back
+    #[command(after_help = "Example:\n  eridis power test n3")]
+    Test { node: String },
+}
+
+pub async fn run(client: &Client, command: Command) -> anyhow::Result<()> {
+    match command {
+        Command::Status => status(client).await,
+        Command::Log { nodes, last } => log(client, nodes.unwrap_or_default(), last).await,
+        Command::Pause => pause(client, true).await,
+        Command::Resume => pause(client, false).await,
+        Command::Test { node } => test(client, node).await,
+    }
+}
+
+/// Every node, and whether switching off is paused.
+pub async fn nodes(client: &Client, read_switches: bool) -> Result<(Vec<NodePower>, bool), Status> {
+    let mut paused = false;
+    let nodes = all_pages(async |page_token| {
+        let request = ListNodePowerRequest { page_size: PAGE_SIZE, page_token, read_switches };
+        let page = client.connection.power().list_node_power(request).await?.into_inner();
+        paused = page.paused;
+        Ok((page.nodes, page.next_page_token))
+    });
+    Ok((nodes.await?, paused))
+}
+
+async fn status(client: &Client) -> anyhow::Result<()> {
+    let (nodes, paused) = nodes(client, false).await?;
+    let value = json!({ "paused": paused, "nodes": nodes.iter().map(to_json).collect::<Value>() });
+    output::emit(client.json, &value, || {
+        let mut alike = IndexMap::<_, Vec<&str>>::new();
+        for node in &nodes {
+            let state = presence_name(node.presence()).replace('_', " ");
+            let driver = present(&node.driver).unwrap_or("none");
+            alike.entry((state, driver, why(node))).or_default().push(&node.name);
+        }
+        let rows = alike.into_iter().map(|((state, driver, why), names)| {
+            [hostlist::fold(names), state, driver.into(), why]
+        });
+        let table = output::table(["NODES", "STATE", "SWITCH", "WHY"], rows);
+        match paused {
+            true => format!("Switching off is paused, until `eridis power resume`.\n\n{table}"),
+            false => table,
+        }
+    })
+}
+
+fn why(node: &NodePower) -> String {
+    let mut lines = vec![match (&node.aside, present(&node.kept_on)) {
+        (Some(aside), _) => format!("since {}: {}", local(aside.since), aside.reason),
+        (None, Some(kept_on)) if node.fine => format!("{}\nkept on: {kept_on}", node.detail),
+        (None, _) => node.detail.clone(),
+    }];
+    lines.extend(present(&node.switch_fault).map(|fault| format!("switch: {fault}")));
+    lines.join("\n")
+}
+
+pub fn present(text: &str) -> Option<&str> {
+    Some(text).filter(|text| !text.is_empty())
+}
+
+pub fn switch_reading(node: &NodePower) -> Option<String> {
+    Some(node.switch_reading()).filter(|&read| read != PowerState::Unspecified).map(power_name)
+}
+
+fn to_json(node: &NodePower) -> Value {
+    let aside = node.aside.as_ref().map(|aside| {
+        json!({
+            "reason": aside.reason,
+            "since": rfc3339(aside.since),
+            "by_operator": aside.by_operator,
+        })
+    });
+    json!({
+        "name": node.name,
+        "state": presence_name(node.presence()),
+        "planned": power_name(node.planned()),
+        "driver": present(&node.driver),
+        "detail": present(&node.detail),
+        "kept_on": present(&node.kept_on),
+        "switch_fault": present(&node.switch_fault),
+        "aside": aside,
+        "wake_tested": node.wake_tested,
+    })
+}
+
+async fn log(client: &Client, hostlist: String, last: u32) -> anyhow::Result<()> {
+    let mut left = last;
+    let mut entries = all_pages(async |page_token| {
+        let hostlist = hostlist.clone();
+        let request = ListPowerLogRequest { page_size: left, page_token, hostlist };
+        let page = client.connection.power().list_power_log(request).await?.into_inner();
+        left = left.saturating_sub(page.entries.len() as u32);
+        Ok((page.entries, if left > 0 { page.next_page_token } else { String::new() }))
+    })
+    .await?;
+    entries.reverse();
+    let event = |entry: &PowerLogEntry| output::word(entry.event().as_str_name(), "POWER_EVENT_");
+    let value = entries.iter().map(|entry| {
+        json!({
+            "time": rfc3339(entry.time),
+            "nodes": present(&entry.hostlist),
+            "event": event(entry),
+            "reason": entry.reason,
+        })
+    });
+    output::emit(client.json, &value.collect::<Value>(), || {
+        if entries.is_empty() {
+            return "Nothing has been switched or seen yet.".into();
+        }
+        let rows = entries.iter().map(|entry| {
+            let nodes = output::brief(present(&entry.hostlist).unwrap_or("all"));
+            [local(entry.time), nodes, event(entry).replace('_', " "), entry.reason.clone()]
+        });
+        output::table(["TIME", "NODES", "EVENT", "REASON"], rows)
+    })
+}
+
+async fn pause(client: &Client, paused: bool) -> anyhow::Result<()> {
+    client.connection.power().pause_power(PausePowerRequest { paused }).await?;
+    output::emit(client.json, &json!({ "paused": paused }), || match paused {
+        true => "Nothing is switched off until `eridis power resume`. Nodes still wake.".into(),
+        false => "Free nodes may sleep again.".into(),
+    })
+}
+
+async fn test(client: &Client, node: String) -> anyhow::Result<()> {
+    output::note(format_args!("Testing {node}. `eridis power log {node}` shows how far it is."));
+    let request = TestWakeRequest { node: node.clone() };
+    let passed = client.connection.power().test_wake(request).await?.into_inner();
+    let (shutdown, boot) = (length(passed.shutdown), length(passed.boot));
+    let value = json!({ "node": node, "shutdown_s": shutdown.0, "boot_s": boot.0 });
+    output::emit(client.json, &value, || {
+        format!("{node} passed: it was off after {shutdown}, and ready {boot} after it was woken.")
+    })
+}

@@ -1,0 +1,214 @@
+//! `PowerService`.
+
+use eridis_devices::Power;
+use eridis_engine::{Actor, Command, NodeChange, NodeId, NodeSet, State, Time};
+use eridis_proto::v1::power_service_server::PowerService;
+use eridis_proto::v1::*;
+use futures::future::join_all;
+use tonic::{Request, Response, Status};
+
+use super::{Api, Reply, open, paging, presence, status, terms, views};
+use crate::error::Failure;
+use crate::reconciler::log::Entry;
+use crate::reconciler::machine::Happening;
+use crate::writer::Ledger;
+
+const NODES: &str = "node power";
+const LOG: &str = "power log";
+const LONGEST_REASON: usize = 200;
+
+#[tonic::async_trait]
+impl PowerService for Api {
+    async fn list_node_power(
+        &self,
+        request: Request<ListNodePowerRequest>,
+    ) -> Reply<ListNodePowerResponse> {
+        let (caller, request) = open(request);
+        self.require_operator(caller.actor).await?;
+        let (page, next_page_token) =
+            paging::nodes(NODES, &self.inventory(), request.page_size, &request.page_token)?;
+        let read = async |&id| match request.read_switches {
+            true => self.reconciler.read_switch(id).await,
+            false => None,
+        };
+        let readings = join_all(page.iter().map(read)).await;
+        let asked = page.clone();
+        let plans = self.writer.run(move |ledger| {
+            let (state, now) = (ledger.state(), ledger.now());
+            let nodes: Vec<_> = asked.into_iter().map(|id| as_planned(state, id, now)).collect();
+            Ok((nodes, state.power_paused()))
+        });
+        let ((mut nodes, paused), mut ping_faults) =
+            (plans.await?, self.reconciler.ping_faults().await);
+        for ((node, id), reading) in nodes.iter_mut().zip(page).zip(readings) {
+            let condition = self.reconciler.condition(id);
+            node.set_presence(presence::view(condition.presence));
+            (node.fine, node.detail) = (condition.presence.is_fine(), condition.detail);
+            node.kept_on = condition.kept_on.unwrap_or_default();
+            node.switch_fault = condition.fault.unwrap_or_default();
+            node.ping_fault = ping_faults.remove(&id).unwrap_or_default();
+            match reading {
+                Some(Ok(Power::On)) => node.set_switch_reading(PowerState::On),
+                Some(Ok(Power::Off)) => node.set_switch_reading(PowerState::Off),
+                Some(Err(fault)) => node.switch_fault = fault,
+                None => {}
+            }
+        }
+        Ok(Response::new(ListNodePowerResponse { nodes, next_page_token, paused }))
+    }
+
+    async fn list_power_log(
+        &self,
+        request: Request<ListPowerLogRequest>,
+    ) -> Reply<ListPowerLogResponse> {
+        let (caller, request) = open(request);
+        self.require_operator(caller.actor).await?;
+        let (inventory, size) = (self.inventory(), paging::size(request.page_size));
+        let asked = terms::nodes("hostlist", &request.hostlist, &inventory)?;
+        let last = match paging::start(LOG, &request.page_token)? {
+            0 => u64::MAX,
+            last => last,
+        };
+        let narrowed = |entry: &Entry| match &asked {
+            Some(asked) if !entry.nodes.is_empty() => Some(entry.nodes.intersection(asked))
+                .filter(|nodes| !nodes.is_empty())
+                .map(|nodes| Entry { nodes, ..entry.clone() }),
+            _ => Some(entry.clone()),
+        };
+        let page = self.reconciler.with_log(|log| {
+            log.back_from(last).filter_map(narrowed).take(size + 1).collect::<Vec<_>>()
+        });
+        let view = |entry: &Entry| PowerLogEntry {
+            time: views::time(entry.at),
+            hostlist: views::hostlist(&entry.nodes, &inventory),
+            event: event(entry.happening).into(),
+            reason: entry.reason.clone(),
+        };
+        Ok(Response::new(ListPowerLogResponse {
+            entries: page.iter().take(size).map(view).collect(),
+            next_page_token: paging::token(LOG, page.get(size).map(|next| next.number)),
+        }))
+    }
+
+    async fn pause_power(&self, request: Request<PausePowerRequest>) -> Reply<PausePowerResponse> {
+        let (caller, PausePowerRequest { paused }) = open(request);
+        let reconciler = self.reconciler.clone();
+        let pause = move |ledger: &mut Ledger| {
+            let before = ledger.state().power_paused();
+            ledger.execute(&caller.actor, Command::PausePower(paused))?;
+            if paused != before {
+                let happening = if paused { Happening::Paused } else { Happening::Resumed };
+                let by = format!("by {}", caller.actor.name());
+                reconciler.with_log(|log| log.add(ledger, NodeSet::default(), happening, &by));
+            }
+            Ok(PausePowerResponse {})
+        };
+        Ok(Response::new(self.writer.run(pause).await?))
+    }
+
+    async fn test_wake(&self, request: Request<TestWakeRequest>) -> Reply<TestWakeResponse> {
+        let (caller, TestWakeRequest { node }) = open(request);
+        self.require_operator(caller.actor.clone()).await?;
+        // A test that has begun is seen through, even if its caller leaves.
+        let test = tokio::spawn(self.clone().wake_test(caller.actor, node));
+        let cycle = test.await.map_err(|_| Failure::Internal)??;
+        Ok(Response::new(TestWakeResponse {
+            shutdown: views::length(cycle.off - cycle.stopping),
+            boot: views::length(cycle.on - cycle.booting),
+        }))
+    }
+
+    async fn set_aside(&self, request: Request<SetAsideRequest>) -> Reply<SetAsideResponse> {
+        let (caller, SetAsideRequest { hostlist, reason }) = open(request);
+        let (nodes, reason) = (self.named(&hostlist)?, reason.trim().to_owned());
+        if !(1..=LONGEST_REASON).contains(&reason.chars().count()) {
+            let problem = format_args!("say why in 1 to {LONGEST_REASON} characters");
+            return Err(status::invalid("reason", problem));
+        }
+        let reconciler = self.reconciler.clone();
+        let set_aside = move |ledger: &mut Ledger| {
+            let why = format!("by {}: {reason}", caller.actor.name());
+            change(
+                ledger,
+                &caller.actor,
+                &nodes,
+                NodeChange::SetAside { reason, by_operator: true },
+            )?;
+            let running = ledger.state().active();
+            let running = running.filter(|it| !it.nodes().intersection(&nodes).is_empty());
+            let active_reservation_ids = running.map(|it| it.id.to_string()).collect();
+            reconciler.with_log(|log| log.add(ledger, nodes, Happening::SetAside, &why));
+            Ok(SetAsideResponse { active_reservation_ids })
+        };
+        Ok(Response::new(self.writer.run(set_aside).await?))
+    }
+
+    async fn restore_nodes(
+        &self,
+        request: Request<RestoreNodesRequest>,
+    ) -> Reply<RestoreNodesResponse> {
+        let (caller, RestoreNodesRequest { hostlist }) = open(request);
+        let (nodes, reconciler) = (self.named(&hostlist)?, self.reconciler.clone());
+        let restored = self.writer.run(move |ledger| {
+            let aside: NodeSet =
+                nodes.iter().filter(|&id| ledger.state().aside(id).is_some()).collect();
+            change(ledger, &caller.actor, &aside, NodeChange::Restore)?;
+            if !aside.is_empty() {
+                let by = format!("by {}", caller.actor.name());
+                reconciler.with_log(|log| log.add(ledger, aside.clone(), Happening::Restored, &by));
+            }
+            Ok(aside)
+        });
+        let hostlist = views::hostlist(&restored.await?, &self.inventory());
+        Ok(Response::new(RestoreNodesResponse { hostlist }))
+    }
+}
+
+impl Api {
+    fn named(&self, hostlist: &str) -> Result<NodeSet, Status> {
+        let nodes = terms::nodes("hostlist", hostlist, &self.inventory())?;
+        nodes.ok_or_else(|| status::invalid("hostlist", "name the nodes, such as n[1-4]"))
+    }
+}
+
+pub fn change(
+    ledger: &mut Ledger,
+    actor: &Actor,
+    nodes: &NodeSet,
+    change: NodeChange,
+) -> Result<(), Failure> {
+    ledger.execute(actor, Command::Nodes { nodes: nodes.clone(), change }).map(drop)
+}
+
+fn as_planned(state: &State, id: NodeId, now: Time) -> NodePower {
+    let driver = state.inventory().group(id).and_then(|group| group.power.as_ref());
+    NodePower {
+        name: state.inventory().name(id).into(),
+        driver: driver.map(|driver| driver.name.clone()).unwrap_or_default(),
+        planned: views::power(state.power(id, now)).into(),
+        aside: state.aside(id).map(|aside| Aside {
+            reason: aside.reason.clone(),
+            since: views::time(aside.since),
+            by_operator: aside.by_operator,
+        }),
+        wake_tested: state.wake_tested(id),
+        ..NodePower::default()
+    }
+}
+
+fn event(happening: Happening) -> PowerEvent {
+    match happening {
+        Happening::ShutDown => PowerEvent::ShutDown,
+        Happening::Cut => PowerEvent::Cut,
+        Happening::Off => PowerEvent::Off,
+        Happening::Wake => PowerEvent::Wake,
+        Happening::On => PowerEvent::On,
+        Happening::KeptOn => PowerEvent::KeptOn,
+        Happening::Fault => PowerEvent::Fault,
+        Happening::SetAside => PowerEvent::SetAside,
+        Happening::Restored => PowerEvent::Restored,
+        Happening::Paused => PowerEvent::Paused,
+        Happening::Resumed => PowerEvent::Resumed,
+        Happening::Tested => PowerEvent::Tested,
+    }
+}

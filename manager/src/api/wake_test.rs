@@ -1,0 +1,93 @@
+//! Shows that a node comes back from off, inside a booking that keeps users away from it.
+
+use eridis_engine::{
+    Actor, Change, Command, NodeChange, NodeId, OnOffer, ReservationId, Seconds, Size, Terms,
+    Timing,
+};
+use tonic::Status;
+
+use super::{Api, power, status};
+use crate::error::Failure;
+use crate::reconciler::machine::Happening;
+use crate::reconciler::{Cycle, cycle_timeout};
+use crate::stopped;
+use crate::writer::Ledger;
+
+/// So that the packet does not come while the node is still going down.
+const OFF_FOR: Seconds = Seconds(10);
+/// To become ready, to be unused, to go off, and to become ready again.
+const TIMEOUTS: u32 = 4;
+
+impl Api {
+    pub(super) async fn wake_test(self, actor: Actor, name: String) -> Result<Cycle, Status> {
+        let inventory = self.inventory();
+        let nodes = inventory.resolve([&*name]).map_err(Failure::from)?;
+        let node = nodes.first().ok_or(Failure::Internal)?;
+        let failed = |why: &str| status::wake_test_failed(&name, why);
+        let timeout = cycle_timeout(&inventory, node).map_err(failed)?;
+        let booker = actor.clone();
+        let booked = self.writer.run(move |ledger| book(ledger, &booker, node, timeout));
+        let id = booked.await?.ok_or_else(|| failed("it is booked; test it when it is free"))?;
+
+        let result = tokio::select! {
+            result = self.cycle_when_ready(id, node) => result,
+            () = stopped(self.stop.clone()) => Err("the manager was stopped".into()),
+        };
+        let (reconciler, outcome) = (self.reconciler.clone(), result.clone());
+        let finished = self.writer.run(move |ledger| {
+            let verdict = match outcome {
+                Ok(_) => {
+                    power::change(ledger, &actor, &nodes, NodeChange::WakeTested)?;
+                    "passed".into()
+                }
+                Err(why) => format!("failed: {why}"),
+            };
+            reconciler.with_log(|log| log.add(ledger, nodes, Happening::Tested, &verdict));
+            give_up(ledger, id)
+        });
+        finished.await?;
+        result.map_err(|why| failed(&why))
+    }
+
+    async fn cycle_when_ready(&self, id: ReservationId, node: NodeId) -> Result<Cycle, String> {
+        let mut seconds = self.writer.power_changes();
+        while !self.reconciler.condition(node).ready_for.contains(&id) {
+            let lost = self.writer.run(move |ledger| {
+                let (state, gone) = (ledger.state(), format!("reservation {id} is over"));
+                let aside = state.aside(node).map(|aside| aside.reason.clone());
+                Ok(aside.or(state.reservation(id).is_none().then_some(gone)))
+            });
+            lost.await.map_err(|failure| failure.to_string())?.map_or(Ok(()), Err)?;
+            seconds.changed().await.map_err(|_| Failure::Stopping.to_string())?;
+        }
+        self.reconciler.cycle(id, node, OFF_FOR).await
+    }
+}
+
+/// `None` if the node is not free for the test within the time that it takes to wake.
+fn book(
+    ledger: &mut Ledger,
+    actor: &Actor,
+    node: NodeId,
+    timeout: Seconds,
+) -> Result<Option<ReservationId>, Failure> {
+    let (duration, timing) = (timeout * TIMEOUTS + OFF_FOR, Timing::Earliest { after: None });
+    let terms = Terms { among: Some(node.into()), ..Terms::new(Size::Nodes(1), duration, timing) };
+    let command = Command::Reserve { terms, on_offer: OnOffer::Confirm, request_id: None };
+    let id = ledger.execute(actor, command)?.ok_or(Failure::Internal)?;
+    let (state, now) = (ledger.state(), ledger.now());
+    let start = state.reservation(id).map_or(now, |booked| booked.interval().start);
+    if state.upcoming(start).any(|other| other.id != id && other.nodes().contains(node)) {
+        return give_up(ledger, id).map(|()| None);
+    }
+    Ok(Some(id))
+}
+
+fn give_up(ledger: &mut Ledger, id: ReservationId) -> Result<(), Failure> {
+    let change = match ledger.state().reservation(id).map(|booked| booked.status) {
+        Some(eridis_engine::Status::Active) => Change::Release,
+        Some(_) => Change::Cancel,
+        None => return Ok(()),
+    };
+    ledger.execute(&Actor::System, Command::Change { id, change }).map(drop)
+}

@@ -1,0 +1,145 @@
+//! Compares the power and health that each node should have with what is seen, and acts on the
+//! difference. [`machine`] makes every decision; the rest gathers its facts and makes its calls.
+
+mod calls;
+mod fleet;
+pub mod log;
+pub mod machine;
+mod run;
+mod stand_ins;
+mod survey;
+mod wiring;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use eridis_devices::Power;
+use eridis_engine::{
+    Interval, Inventory, NodeId, NodeSet, PowerState, Reservation, ReservationId, Seconds, Time,
+};
+use tokio::sync::{Semaphore, oneshot};
+
+use self::fleet::Fleet;
+use self::log::PowerLog;
+pub use self::machine::Cycle;
+use self::machine::{Condition, Presence};
+use self::stand_ins::StandIns;
+pub use self::wiring::{Drivers, built_in_drivers};
+use crate::agents::Agents;
+use crate::error::Failure;
+use crate::writer::Writer;
+
+/// Switches that are read at one time. Each may take a process or a socket.
+const MOST_READINGS: usize = 256;
+
+#[derive(Clone)]
+pub struct Reconciler(Arc<Shared>);
+
+struct Shared {
+    writer: Writer,
+    agents: Agents,
+    drivers: Drivers,
+    /// The writer's jobs lock it, so it is never held while waiting for one.
+    fleet: Mutex<Fleet>,
+    stand_ins: tokio::sync::Mutex<StandIns>,
+    readings: Semaphore,
+}
+
+impl Reconciler {
+    pub async fn load(writer: Writer, agents: Agents, drivers: Drivers) -> Result<Self, Failure> {
+        let loading = writer.run_then(
+            |ledger| Ok(ledger.now()),
+            |now, outlet| Ok(Fleet::new(PowerLog::new(outlet.store.power_log()?), now)),
+        );
+        let fleet = Mutex::new(loading.await?);
+        let (stand_ins, readings) = (<_>::default(), Semaphore::new(MOST_READINGS));
+        let shared = Shared { writer, agents, drivers, fleet, stand_ins, readings };
+        let reconciler = Self(Arc::new(shared));
+        reconciler.follow_site().await?;
+        Ok(reconciler)
+    }
+
+    fn fleet(&self) -> MutexGuard<'_, Fleet> {
+        self.0.fleet.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn with_log<T>(&self, work: impl FnOnce(&mut PowerLog) -> T) -> T {
+        work(&mut self.fleet().log)
+    }
+
+    /// Each change of power state of `nodes`, in order. Those at the start of `within` say how the
+    /// nodes that were not on then stood.
+    #[allow(dead_code)]
+    pub fn changes(&self, nodes: &NodeSet, within: Interval) -> Vec<(Time, NodeSet, PowerState)> {
+        self.fleet().log.changes(nodes, within)
+    }
+
+    /// As of the node's last turn, which is at most a second ago.
+    pub fn condition(&self, id: NodeId) -> Condition {
+        let fleet = self.fleet();
+        if let Some(node) = fleet.watched.get(&id) {
+            return node.machine.condition().clone();
+        }
+        let is_simulated = fleet.inventory.group(id).is_some_and(|group| group.power.is_some());
+        let (presence, detail) = match fleet.aside.contains(id) {
+            true => (Presence::SetAside, ""),
+            false if is_simulated => (Presence::planned(fleet.log.state(id)), "simulated"),
+            false => (Presence::Unwatched, "it has no agent and no power driver"),
+        };
+        Condition { presence, detail: detail.into(), ..Condition::default() }
+    }
+
+    /// The nodes of an active reservation that are not ready for it, by reason.
+    pub fn unready(&self, reservation: &Reservation) -> BTreeMap<String, NodeSet> {
+        let (fleet, mut unready) = (self.fleet(), BTreeMap::<_, Vec<_>>::new());
+        for claim in &reservation.placement.claims {
+            let watched = claim.nodes.intersection(&fleet.watched_nodes);
+            for (id, node) in watched.iter().map(|id| (id, fleet.watched[&id].machine.condition()))
+            {
+                if !node.ready_for.contains(&reservation.id) {
+                    unready.entry(&*node.waiting_for).or_default().push(id);
+                }
+            }
+            // A node that replaces another may begin late, to allow for its boot.
+            if claim.interval.start > reservation.interval().start.max(fleet.now) {
+                let booting = claim.nodes.without(&watched);
+                booting.iter().for_each(|id| unready.entry("it is booting").or_default().push(id));
+            }
+        }
+        unready.into_iter().map(|(why, nodes)| (why.into(), nodes.into_iter().collect())).collect()
+    }
+
+    /// Reads the node's switch now. `None` if it has no real one, or one that cannot be read.
+    pub async fn read_switch(&self, id: NodeId) -> Option<Result<Power, String>> {
+        let wiring = self.fleet().watched.get(&id)?.wiring.clone();
+        Some(self.read(wiring.switch().filter(|switch| switch.abilities().read)?).await)
+    }
+
+    /// Shuts down a node that `booking` has, keeps it off for `off_for`, and wakes it. Every guard
+    /// holds as for any other shutdown.
+    pub async fn cycle(
+        &self,
+        booking: ReservationId,
+        id: NodeId,
+        off_for: Seconds,
+    ) -> Result<Cycle, String> {
+        let (cycled, result) = oneshot::channel();
+        {
+            let mut fleet = self.fleet();
+            cycle_timeout(&fleet.inventory, id)?;
+            let node = fleet.watched.get_mut(&id).ok_or("it has left the site")?;
+            node.machine.cycle(booking, off_for)?;
+            node.cycled = Some(cycled);
+        }
+        result.await.unwrap_or(Err("its power driver was changed meanwhile".into()))
+    }
+}
+
+/// How long each half of a cycle of the node may take, or why it cannot have one.
+pub fn cycle_timeout(inventory: &Inventory, node: NodeId) -> Result<Seconds, &'static str> {
+    if wiring::is_never_off(inventory, node) {
+        return Err("it is in power.never_off");
+    }
+    let driver = wiring::real_driver(inventory, node);
+    Ok(driver.ok_or("it has no real power driver; give it one in the site file")?.timeout)
+}

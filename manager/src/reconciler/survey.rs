@@ -1,0 +1,106 @@
+//! Gathers the facts about nodes from the engine and from their agents.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use eridis_engine::{NodeId, NodeSet, ReservationId, Seconds, State, Status, Time};
+use eridis_proto::v1::{AccessMode, GrantPhase, GrantStatus};
+use itertools::Itertools;
+
+use super::machine::{Booking, Cleaning, Facts, Plan, Report};
+use crate::agents::{Agents, Seen};
+use crate::writer::Ledger;
+
+/// An agent reports at least every 30 seconds, so it has missed two reports by then.
+const SILENT_AFTER: Duration = Duration::from_secs(75);
+
+pub struct Survey<'a> {
+    ledger: &'a Ledger,
+    agents: &'a Agents,
+    /// With the time from which each has the node.
+    bookings: HashMap<NodeId, Vec<(Time, Booking)>>,
+}
+
+pub struct NodePlan<'a> {
+    state: &'a State,
+    node: NodeId,
+    now: Time,
+}
+
+impl Plan for NodePlan<'_> {
+    fn reason(&self) -> String {
+        self.state.power_reason(self.node, self.now).to_string()
+    }
+
+    fn wake_time(&self) -> Option<Time> {
+        self.state.wake_time(self.node, self.now)
+    }
+}
+
+impl<'a> Survey<'a> {
+    /// Of `nodes`, none of which must be on for longer than `lead` before a booking.
+    pub fn new(ledger: &'a Ledger, agents: &'a Agents, nodes: &NodeSet, lead: Seconds) -> Self {
+        let mut bookings = HashMap::<_, Vec<_>>::new();
+        for reservation in ledger.state().upcoming(ledger.now() + lead) {
+            for claim in &reservation.placement.claims {
+                let from = claim.interval.start;
+                let active = reservation.status == Status::Active && from <= ledger.now();
+                let booking = Booking { id: reservation.id, active };
+                for node in claim.nodes.intersection(nodes).iter() {
+                    bookings.entry(node).or_default().push((from, booking));
+                }
+            }
+        }
+        Self { ledger, agents, bookings }
+    }
+
+    pub fn plan(&self, node: NodeId) -> NodePlan<'a> {
+        NodePlan { state: self.ledger.state(), node, now: self.ledger.now() }
+    }
+
+    pub fn facts<'b>(&self, plan: &'b NodePlan, lead: Seconds, has_agent: bool) -> Facts<'b> {
+        let NodePlan { state, node, now } = *plan;
+        let near = self.bookings.get(&node).into_iter().flatten();
+        let paused = state.power_paused().then_some("switching off is paused");
+        Facts {
+            now,
+            planned: state.power(node, now),
+            plan,
+            ban: self.ledger.clock_in_doubt().then_some("the clock is in doubt").or(paused),
+            aside: state.aside(node).cloned(),
+            may_sleep: state.may_sleep(node),
+            wake_tested: state.wake_tested(node),
+            bookings: near.filter(|(from, _)| *from <= now + lead).map(|near| near.1).collect(),
+            has_agent,
+            report: self.agents.report(node).and_then(|seen| report(&seen, now)),
+        }
+    }
+}
+
+fn report(seen: &Seen, now: Time) -> Option<Report> {
+    let node = seen.node()?;
+    let access = node.access.as_ref().filter(|access| access.mode() == AccessMode::Enforce);
+    let grants = || access.iter().flat_map(|access| &access.grants);
+    let is_open = |grant: &&GrantStatus| grant.phase() == GrantPhase::Open;
+    let is_cleaning = |grant: &&GrantStatus| grant.phase() == GrantPhase::Cleaning;
+    let id = |grant: &GrantStatus| grant.reservation_id.parse().ok().map(ReservationId);
+    let about = |grant: &GrantStatus| match grant.detail.as_str() {
+        "" => format!("reservation {}", grant.reservation_id),
+        detail => format!("reservation {}: {detail}", grant.reservation_id),
+    };
+    let preparing = grants().find(|grant| !is_open(grant) && !is_cleaning(grant));
+    let preparing = preparing.map(|grant| format!("it is being prepared for {}", about(grant)));
+    let problem = access.map(|access| access.problem.clone()).filter(|text| !text.is_empty());
+    let cleaning = grants().filter(is_cleaning).max_by_key(|grant| grant.failed);
+    Some(Report {
+        // Rounded so that a report never seems to come after an order that it came before.
+        at: now - Seconds(seen.age.as_secs() as i64 + 1),
+        live: seen.connected && seen.age < SILENT_AFTER,
+        fault: (!node.faults.is_empty()).then(|| node.faults.join("; ")),
+        in_use: (!node.uses.is_empty()).then(|| node.uses.iter().map(|it| &it.detail).join("; ")),
+        may_shut_down: node.may_shut_down,
+        open: access.map(|_| grants().filter(is_open).filter_map(id).collect()),
+        preparing: problem.or(preparing),
+        cleaning: cleaning.map(|grant| Cleaning { detail: about(grant), failed: grant.failed }),
+    })
+}
