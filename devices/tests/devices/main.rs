@@ -3,6 +3,7 @@
 
 mod commands;
 mod counterparts;
+mod datasets;
 mod emulators;
 mod gpus;
 mod harness;
@@ -10,7 +11,6 @@ mod ipmi;
 mod mock;
 mod monitoring;
 mod rapl;
-mod recorded;
 mod redfish;
 mod settings;
 mod web;
