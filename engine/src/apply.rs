@@ -84,13 +84,8 @@ impl State {
                 self.take_stock(self.site().clone(), at);
             }
             Event::AgentSet { name, agent } => {
-                if let Some(old) = self.core.agents.remove(name) {
-                    self.core.agent_tokens.remove(&old.token);
-                }
-                if let Some(agent) = agent {
-                    self.core.agent_tokens.insert(agent.token, name.clone());
-                    self.core.agents.insert(name.clone(), agent.clone());
-                }
+                self.core.agents.remove(name);
+                self.core.agents.extend(agent.clone().map(|agent| (name.clone(), agent)));
             }
             Event::UserSet { name, user } => {
                 drop(self.core.users.insert(name.clone(), user.clone()))

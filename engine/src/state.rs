@@ -73,10 +73,6 @@ impl State {
         self.user(name).map(|user| user.role)
     }
 
-    pub fn authenticate(&self, token: &TokenDigest) -> Option<&UserName> {
-        self.core.tokens.get(token)
-    }
-
     pub fn tokens(&self) -> impl Iterator<Item = (&TokenDigest, &UserName)> {
         self.core.tokens.iter()
     }
@@ -93,9 +89,5 @@ impl State {
 
     pub fn agents(&self) -> impl Iterator<Item = (&String, &Agent)> {
         self.core.agents.iter()
-    }
-
-    pub fn authenticate_agent(&self, token: &TokenDigest) -> Option<(&String, &Agent)> {
-        self.core.agents.get_key_value(self.core.agent_tokens.get(token)?)
     }
 }
