@@ -11,6 +11,7 @@ mod reconciler;
 mod startup;
 mod store;
 mod tls;
+mod trial;
 mod writer;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -90,10 +91,11 @@ impl Manager {
 
         let (stopping, stop) = watch::channel(false);
         let agents = Agents::load(writer.clone()).await.map_err(|_| Error::Crashed)?;
-        let energy = Energy::start(vault, writer.clone(), clock, retention).await;
-        let (energy, readings) = energy.map_err(|_| Error::Crashed)?;
         let reconciler = Reconciler::load(writer.clone(), agents.clone(), drivers).await;
         let reconciler = reconciler.map_err(|_| Error::Crashed)?;
+        let energy =
+            Energy::start(vault, writer.clone(), reconciler.clone(), clock, retention).await;
+        let (energy, readings) = energy.map_err(|_| Error::Crashed)?;
         let (guest_token, _) = issuer.issue();
         let routes = api::routes(
             writer.clone(),

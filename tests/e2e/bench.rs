@@ -42,3 +42,18 @@ fn an_interrupted_run_clears_up() {
     assert_eq!(bench.stop(Signal::INT), Some(1));
     assert!(entries(scratch.path()).is_empty());
 }
+
+#[test]
+fn the_cost_of_readings_is_measured() {
+    let scratch = tempfile::tempdir().unwrap();
+    let rows = (0..50).map(|second| format!("{second};{},5\r\n", 100 + second % 7));
+    let series = scratch.path().join("series.csv");
+    std::fs::write(&series, format!("time;watts\r\n{}", rows.collect::<String>())).unwrap();
+    let mut bench = eridis("bench readings --rate 5000 --for 1s --json --series");
+    let report = run(bench.arg(&series).env("TMPDIR", scratch.path())).json();
+    let stored = |stage: usize| report["stages"][stage]["readings_per_s"].as_f64().unwrap();
+    assert!(stored(0) == 0.0 && (1.0..=5_000.0).contains(&stored(1)), "{report}");
+    assert_eq!(report["storage"]["readings"], 50_000);
+    assert!(report["agent"]["peak_mib"].as_f64() > Some(1.0), "{report}");
+    assert_eq!(entries(scratch.path()), [series]);
+}

@@ -1,9 +1,6 @@
 //! Shows that a node comes back from off, inside a booking that keeps users away from it.
 
-use eridis_engine::{
-    Actor, Change, Command, NodeChange, NodeId, OnOffer, ReservationId, Seconds, Size, Terms,
-    Timing,
-};
+use eridis_engine::{Actor, NodeChange, NodeId, ReservationId, Seconds};
 use tonic::Status;
 
 use super::{Api, power, status};
@@ -11,6 +8,7 @@ use crate::error::Failure;
 use crate::reconciler::machine::Happening;
 use crate::reconciler::{Cycle, cycle_timeout};
 use crate::stopped;
+use crate::trial::{self, give_up};
 use crate::writer::Ledger;
 
 /// So that the packet does not come while the node is still going down.
@@ -71,23 +69,9 @@ fn book(
     node: NodeId,
     timeout: Seconds,
 ) -> Result<Option<ReservationId>, Failure> {
-    let (duration, timing) = (timeout * TIMEOUTS + OFF_FOR, Timing::Earliest { after: None });
-    let terms = Terms { among: Some(node.into()), ..Terms::new(Size::Nodes(1), duration, timing) };
-    let command = Command::Reserve { terms, on_offer: OnOffer::Confirm, request_id: None };
-    let id = ledger.execute(actor, command)?.ok_or(Failure::Internal)?;
-    let (state, now) = (ledger.state(), ledger.now());
-    let start = state.reservation(id).map_or(now, |booked| booked.interval().start);
-    if state.upcoming(start).any(|other| other.id != id && other.nodes().contains(node)) {
+    let (id, start) = trial::book(ledger, actor, node, timeout * TIMEOUTS + OFF_FOR)?;
+    if ledger.state().upcoming(start).any(|other| other.id != id && other.nodes().contains(node)) {
         return give_up(ledger, id).map(|()| None);
     }
     Ok(Some(id))
-}
-
-fn give_up(ledger: &mut Ledger, id: ReservationId) -> Result<(), Failure> {
-    let change = match ledger.state().reservation(id).map(|booked| booked.status) {
-        Some(eridis_engine::Status::Active) => Change::Release,
-        Some(_) => Change::Cancel,
-        None => return Ok(()),
-    };
-    ledger.execute(&Actor::System, Command::Change { id, change }).map(drop)
 }

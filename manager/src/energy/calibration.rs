@@ -1,11 +1,9 @@
 //! Books a node, takes it through idle, load steps, shutdown and boot, and fits its profile.
 
-use std::time::Duration;
-
-use eridis_energy::{Curve, Unfit, fit_load};
+use eridis_energy::{Curve, Unfit, fit_cycle, fit_load};
 use eridis_engine::{
-    Actor, Change, Command, Interval, Load, NodeGroup, NodeId, OnOffer, Profile, Refusal,
-    ReservationId, Seconds, Size, Status, Terms, Time, Timing,
+    Actor, Interval, Load, NodeGroup, NodeId, Profile, Refusal, ReservationId, Seconds, Status,
+    Time,
 };
 use eridis_proto::v1::{LoadOrder, order};
 use tokio::sync::mpsc;
@@ -13,10 +11,11 @@ use tokio::sync::mpsc;
 use super::{Energy, MeterState};
 use crate::agents::{Agents, OrderError};
 use crate::error::Failure;
+use crate::reconciler::cycle_timeout;
+use crate::trial;
 
 /// In percent of the processors.
 const LOADS: [u32; 5] = [0, 25, 50, 75, 100];
-const POLL: Duration = Duration::from_millis(100);
 /// For an agent to connect, or for its readings to arrive.
 const PATIENCE: Seconds = Seconds(20);
 
@@ -66,41 +65,24 @@ impl Calibration {
         };
         // The load also ends by itself, and so does the booking.
         let _ = self.load(0).await;
-        let _ = self.free(booking).await;
+        let _ = self.energy.writer.run(move |ledger| trial::give_up(ledger, booking)).await;
         let name = self.group.profile.clone();
         Ok(self.energy.set_profile(self.actor.clone(), name, Some(fitted?)).await?)
     }
 
     async fn book(&self) -> Result<ReservationId> {
         let duration = self.step * (LOADS.len() as u32 + 2) + self.switch_time() * 4 + PATIENCE * 6;
-        let mut terms = Terms::new(Size::Nodes(1), duration, Timing::Earliest { after: None });
         let (actor, node) = (self.actor.clone(), self.node);
-        terms.among = Some([node].into_iter().collect());
         let booked = self.energy.writer.run(move |ledger| {
             let name = ledger.state().inventory().name(node);
             if !ledger.state().agents().any(|(other, agent)| agent.resident && *other == *name) {
                 return Ok(None);
             }
-            let reserve = Command::Reserve { terms, on_offer: OnOffer::Confirm, request_id: None };
-            let booked = ledger.execute(&actor, reserve)?;
-            let booked = booked.and_then(|id| ledger.state().reservation(id));
-            Ok(booked.map(|booked| (booked.id, booked.interval().start)))
+            trial::book(ledger, &actor, node, duration).map(Some)
         });
         let (id, start) = booked.await?.ok_or(CalibrationError::NoAgent)?;
         self.tell(News::Progress(format!("Booked as reservation {id}, from {start}")));
         Ok(id)
-    }
-
-    async fn free(&self, id: ReservationId) -> std::result::Result<(), Failure> {
-        let actor = self.actor.clone();
-        let freed = self.energy.writer.run(move |ledger| {
-            let change = match ledger.state().reservation(id).map(|live| live.status) {
-                Some(Status::Active) => Change::Release,
-                _ => Change::Cancel,
-            };
-            ledger.execute(&actor, Command::Change { id, change })
-        });
-        freed.await.map(drop)
     }
 
     async fn measure(&self, booking: ReservationId) -> Result<Profile> {
@@ -122,7 +104,7 @@ impl Calibration {
         }
         self.load(0).await?;
         let end = steps[steps.len() - 1].1.end;
-        self.meters_past(booking, end).await?;
+        let meters = self.meters_past(booking, end).await?;
         let name = &self.group.profile;
         let unknown = || Failure::from(Refusal::UnknownProfile(name.clone()));
         let old = self.energy.profile_in_force(name).ok_or_else(unknown)?;
@@ -130,7 +112,36 @@ impl Calibration {
         if self.group.capacity.gpus > 0 {
             self.skip("Full power", "only the processors were loaded, and not the GPUs");
         }
+        match self.measure_cycle(booking, &profile, &meters).await? {
+            Ok(with_cycle) => return Ok(with_cycle),
+            Err(why) => self.skip("Shutdown, off and boot", &why),
+        }
         Ok(profile)
+    }
+
+    /// The inner error says why this part is skipped.
+    async fn measure_cycle(
+        &self,
+        booking: ReservationId,
+        profile: &Profile,
+        meters: &[MeterState],
+    ) -> Result<std::result::Result<Profile, String>> {
+        let inventory = self.energy.writer.roster().inventory.clone();
+        if let Err(why) = cycle_timeout(&inventory, self.node) {
+            return Ok(Err(why.into()));
+        } else if meters.iter().all(|meter| meter.resident) {
+            return Ok(Err("the node's own agent reads its meter, and goes off with it".into()));
+        }
+        self.tell(News::Progress(format!("Shutting down, and booting after {}", self.step)));
+        let cycle = match self.energy.reconciler.cycle(booking, self.node, self.step).await {
+            Ok(cycle) => cycle,
+            Err(why) => return Ok(Err(why)),
+        };
+        let end = cycle.on + Seconds(1);
+        self.meters_past(booking, end).await?;
+        let instants = [cycle.stopping, cycle.off, cycle.booting, cycle.on];
+        let measured = self.measured(cycle.stopping, end).await?;
+        Ok(fit_cycle(profile, &measured, instants).map_err(|unfit| unfit.to_string()))
     }
 
     /// Waits until `time` has come and the booking runs, and gives the time then.
@@ -142,7 +153,7 @@ impl Calibration {
             match seen.await? {
                 (_, None) => return Err(CalibrationError::BookingEnded),
                 (now, Some(Status::Active)) if now >= time => return Ok(now),
-                _ => tokio::time::sleep(POLL).await,
+                _ => self.next_second().await?,
             }
         }
     }
@@ -161,7 +172,7 @@ impl Calibration {
             if self.wait_until(booking, start).await? > start + self.switch_time() + PATIENCE {
                 return Err(CalibrationError::NoAgent);
             }
-            tokio::time::sleep(POLL).await;
+            self.next_second().await?;
         }
     }
 
@@ -180,8 +191,14 @@ impl Calibration {
             {
                 return Ok(past);
             }
-            tokio::time::sleep(POLL).await;
+            self.next_second().await?;
         }
+    }
+
+    async fn next_second(&self) -> Result<()> {
+        let mut seconds = self.energy.writer.power_changes();
+        seconds.mark_unchanged();
+        Ok(seconds.changed().await.map_err(|_| Failure::Stopping)?)
     }
 
     async fn measured(&self, start: Time, end: Time) -> Result<Curve> {
@@ -200,7 +217,7 @@ impl Calibration {
     }
 
     fn skip(&self, what: &str, why: &str) {
-        self.tell(News::Skipped(format!("{what}: not measured, because {why}")));
+        self.tell(News::Skipped(format!("{what}: skipped, because {why}")));
     }
 
     fn tell(&self, news: News) {

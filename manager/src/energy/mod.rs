@@ -29,6 +29,8 @@ pub use self::vault::Vault;
 use crate::Clock;
 use crate::agents::Enrolled;
 use crate::error::Failure;
+use crate::reconciler::Reconciler;
+use crate::reconciler::log::PowerLog;
 use crate::writer::Writer;
 
 /// How long what meters say is kept.
@@ -50,21 +52,24 @@ impl Default for Retention {
 pub struct Energy {
     keeper: Keeper,
     writer: Writer,
+    reconciler: Reconciler,
     clock: Arc<dyn Clock>,
     retention: Retention,
-    /// Not yet in the vault.
-    marks: Arc<Mutex<Vec<(NodeId, Time, Mark)>>>,
+    marks: Arc<Mutex<Marks>>,
 }
 
 impl Energy {
     pub async fn start(
         vault: Vault,
         writer: Writer,
+        reconciler: Reconciler,
         clock: Arc<dyn Clock>,
         retention: Retention,
     ) -> Result<(Self, Thread), Failure> {
+        let copied = (vault.settled_until().unwrap_or(Time::LONG_AGO), 0);
+        let marks = Arc::new(Mutex::new(Marks { waiting: Vec::new(), copied }));
         let (keeper, thread) = keeper::start(vault);
-        let energy = Self { keeper, writer, clock, retention, marks: Arc::default() };
+        let energy = Self { keeper, writer, reconciler, clock, retention, marks };
         energy.follow_site(energy.now().await?.0).await?;
         Ok((energy, thread))
     }
@@ -122,17 +127,41 @@ impl Energy {
         self.keeper.run(move |books| books.vault.follow(&inventory, since)).await
     }
 
+    /// Also copies from the power log, which is too short for reports.
     async fn store_marks(&self) -> Result<(), Failure> {
+        self.reconciler.with_log(|log| self.marks().copy_from(log));
         let energy = self.clone();
         // Taken on the keeper's thread, so that marks are stored in the order of their making.
         let store = move |books: &mut keeper::Books| {
-            let marks = std::mem::take(&mut *energy.marks());
+            let marks = std::mem::take(&mut energy.marks().waiting);
             books.vault.mark(marks)
         };
         self.keeper.run(store).await
     }
 
-    fn marks(&self) -> MutexGuard<'_, Vec<(NodeId, Time, Mark)>> {
+    fn marks(&self) -> MutexGuard<'_, Marks> {
         self.marks.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Changes in nodes, on their way to the vault.
+struct Marks {
+    waiting: Vec<(NodeId, Time, Mark)>,
+    /// The vault has the power log's entries before this time, and up to this number.
+    copied: (Time, u64),
+}
+
+impl Marks {
+    fn copy_from(&mut self, log: &PowerLog) {
+        let (time, number) = self.copied;
+        let entries = log.back_from(u64::MAX);
+        let new: Vec<_> = entries.take_while(|it| it.at >= time && it.number > number).collect();
+        for entry in new.into_iter().rev() {
+            self.copied.1 = entry.number;
+            if let Some(state) = entry.happening.state() {
+                let mark = |node| (node, entry.at, Mark::Power(state));
+                self.waiting.extend(entry.nodes.iter().map(mark));
+            }
+        }
     }
 }

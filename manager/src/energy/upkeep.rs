@@ -10,9 +10,9 @@ use itertools::Itertools;
 use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::TryRecvError;
 
-use super::Energy;
 use super::keeper::Books;
 use super::vault::{Hour, Mark};
+use super::{Energy, Retention};
 use crate::agents::Agents;
 use crate::error::Failure;
 
@@ -82,21 +82,21 @@ impl Energy {
     }
 
     async fn expire(&self, now: Time) -> Result<(), Failure> {
-        let all_from = now - self.retention.energy;
-        let readings_from = all_from.max(now - self.retention.readings);
-        let nodes = self.keeper.run(|books| {
-            books.vault.compress()?;
-            Ok(books.vault.known_nodes().iter().collect_vec())
+        let Retention { readings, energy } = self.retention;
+        let found = self.keeper.run(move |Books { vault, .. }| {
+            vault.compress()?;
+            let nodes =
+                vault.has_room_for_records().then(|| vault.known_nodes().iter().collect_vec());
+            Ok(nodes.zip(Some(vault.first_needed(now - readings.min(energy)))))
         });
-        for some in nodes.await?.chunks(EXPIRED_AT_ONCE) {
-            let some = some.to_vec();
-            let job = move |Books { vault, .. }: &mut Books| match vault.has_room_for_records() {
-                true => vault.expire(&some, readings_from, all_from),
-                false => Ok(()),
-            };
-            self.keeper.run(job).await?;
+        let Some((nodes, readings_from)) = found.await? else { return Ok(()) };
+        for some in nodes.chunks(EXPIRED_AT_ONCE) {
+            let (some, all_from) = (some.to_vec(), Hour::of(now - energy));
+            self.keeper
+                .run(move |books| books.vault.expire(&some, readings_from, all_from))
+                .await?;
         }
-        Ok(())
+        self.keeper.run(move |books| books.vault.clear_shelf(readings_from)).await
     }
 }
 
@@ -115,7 +115,7 @@ impl Follower {
             let agents = self.agents.page(String::new(), usize::MAX);
             let homes = agents.into_iter().filter_map(|(agent, _)| agent.home);
             let unknown = |node| (node, at + Seconds(1), Mark::Use(Use::Unknown));
-            energy.marks().extend(homes.map(unknown));
+            energy.marks().waiting.extend(homes.map(unknown));
         }
         Ok(())
     }
@@ -135,7 +135,7 @@ impl Follower {
                 None => Use::Unknown,
             };
             if self.uses.insert(node, used).unwrap_or_default() != used {
-                energy.marks().push((node, now, Mark::Use(used)));
+                energy.marks().waiting.push((node, now, Mark::Use(used)));
             }
         }
         energy.store_marks().await?;

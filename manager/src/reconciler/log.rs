@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use eridis_engine::{Interval, NodeId, NodeSet, PowerState, Seconds, Time};
+use eridis_engine::{NodeId, NodeSet, PowerState, Seconds, Time};
 use serde::{Deserialize, Serialize};
 
 use super::machine::Happening;
@@ -86,30 +86,5 @@ impl PowerLog {
         let recent = self.entries.iter().filter(move |entry| entry.at + Seconds::MINUTE > now);
         let wakes = recent.filter(|entry| entry.happening == Happening::Wake);
         wakes.flat_map(|entry| entry.nodes.iter().map(|_| entry.at))
-    }
-
-    pub fn changes(&self, nodes: &NodeSet, within: Interval) -> Vec<(Time, NodeSet, PowerState)> {
-        let mut changes = Vec::new();
-        // Those whose state at the start is not found yet.
-        let mut open = nodes.clone();
-        for entry in self.entries.iter().rev().filter(|entry| entry.at < within.end) {
-            let Some(state) = entry.happening.state() else { continue };
-            let is_before = entry.at <= within.start;
-            if is_before && open.is_empty() {
-                break;
-            }
-            let changed = entry.nodes.intersection(if is_before { &open } else { nodes });
-            if changed.is_empty() {
-                continue;
-            }
-            if is_before {
-                open = open.without(&changed);
-            }
-            if !is_before || state != PowerState::On {
-                changes.push((entry.at.max(within.start), changed, state));
-            }
-        }
-        changes.reverse();
-        changes
     }
 }

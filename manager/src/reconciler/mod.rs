@@ -14,9 +14,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use eridis_devices::Power;
-use eridis_engine::{
-    Interval, Inventory, NodeId, NodeSet, PowerState, Reservation, ReservationId, Seconds, Time,
-};
+use eridis_engine::{Inventory, NodeId, NodeSet, Reservation, ReservationId, Seconds};
 use tokio::sync::{Semaphore, oneshot};
 
 use self::fleet::Fleet;
@@ -65,13 +63,6 @@ impl Reconciler {
 
     pub fn with_log<T>(&self, work: impl FnOnce(&mut PowerLog) -> T) -> T {
         work(&mut self.fleet().log)
-    }
-
-    /// Each change of power state of `nodes`, in order. Those at the start of `within` say how the
-    /// nodes that were not on then stood.
-    #[allow(dead_code)]
-    pub fn changes(&self, nodes: &NodeSet, within: Interval) -> Vec<(Time, NodeSet, PowerState)> {
-        self.fleet().log.changes(nodes, within)
     }
 
     /// As of the node's last turn, which is at most a second ago.

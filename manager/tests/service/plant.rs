@@ -199,10 +199,12 @@ impl Plant {
         plant
     }
 
-    pub async fn enrol(&self, name: &str) {
+    /// Gives the token of the agent.
+    pub async fn enrol(&self, name: &str) -> String {
         let request = EnrolAgentRequest { name: name.into(), ..<_>::default() };
         let token = self.admin.0.agents().enrol_agent(request).await.unwrap().into_inner().token;
-        self.machines.with(name, |machine| machine.token = Some(token));
+        self.machines.with(name, |machine| machine.token = Some(token.clone()));
+        token
     }
 
     /// Agents come and go with their machines, and report what has changed.

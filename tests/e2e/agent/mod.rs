@@ -1,5 +1,6 @@
 //! The sensor agent, on a pretend node.
 
+mod energy;
 mod enrolment;
 mod meters;
 pub mod node;

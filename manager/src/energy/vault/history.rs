@@ -19,7 +19,6 @@ pub struct Era {
 
 /// A change in one node.
 pub enum Mark {
-    #[expect(dead_code)]
     Power(PowerState),
     Use(Use),
 }

@@ -6,7 +6,8 @@ use eridis_energy::{Meter, Metered, Millis, Reading, Series};
 use eridis_engine::{Interval, NodeId, Seconds, Time};
 use serde::{Deserialize, Serialize};
 
-use super::{MINUTES, SEGMENT, UNTHINNED, Vault, encode, encode_into, key, keys, reach};
+use super::shelf::Place;
+use super::{MINUTES, SEGMENT, UNTHINNED, Vault, encode, key, keys, reach};
 use crate::Error;
 
 /// How long an hour must be over, and have had no new readings, before it is thinned.
@@ -16,7 +17,7 @@ const WIDEST_REACH: Seconds = Seconds(4 * Meter::LONGEST_PERIOD_MS as i64 / 1_00
 
 /// Hours since 1970.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Hour(i64);
+pub struct Hour(pub(super) i64);
 
 impl Hour {
     pub fn of(time: Time) -> Self {
@@ -88,36 +89,46 @@ impl Vault {
         self.commit()
     }
 
-    /// Deletes the readings before `readings_from` that are thinned, and all before `all_from`.
+    /// The first hour whose readings must stay: that of `kept_from`, or one that is not yet thinned.
+    pub fn first_needed(&self, kept_from: Time) -> Hour {
+        self.unthinned.keys().map(|&(_, hour)| hour).fold(Hour::of(kept_from), Hour::min)
+    }
+
+    /// Forgets the readings of `nodes` before `readings_from`, and all else before `all_from`.
     pub fn expire(
         &mut self,
         nodes: &[NodeId],
-        readings_from: Time,
-        all_from: Time,
+        readings_from: Hour,
+        all_from: Hour,
     ) -> Result<(), Error> {
-        let before = |time| Interval::new(Time(0), Hour::of(time).start());
+        let before = |hour: Hour| Interval::new(Time(0), hour.start());
+        let readings_from = self.first_needed(readings_from.start());
         for &node in nodes {
             self.expire_marks(node, before(all_from))?;
             if self.metered.contains(&node) {
-                let waiting = self.unthinned.range((node, Hour(0))..(node, Hour(i64::MAX))).next();
-                let needed = waiting.map_or(Time::NEVER, |((_, hour), _)| hour.start());
-                self.tree.remove(keys(SEGMENT, node, before(readings_from.min(needed))))?;
+                self.tree.remove(keys(SEGMENT, node, before(readings_from)))?;
                 self.tree.remove(keys(MINUTES, node, before(all_from)))?;
             }
         }
-        self.progress.readings_from = self.progress.readings_from.max(readings_from);
+        self.progress.readings_from = self.progress.readings_from.max(readings_from.start());
         self.commit()
+    }
+
+    /// Frees the space of the readings that every node has forgotten.
+    pub fn clear_shelf(&self, readings_from: Hour) -> Result<(), Error> {
+        self.shelf
+            .remove_before(self.first_needed(readings_from.start()))
+            .map_err(self.file_error())
     }
 
     /// `readings` lie in one hour.
     pub(super) fn put_segment(&mut self, node: NodeId, meter: &Meter, readings: &[Reading]) {
         self.progress.segments += 1;
-        let mut key = key(SEGMENT, node, Hour::of(readings[0].at.second()).start());
+        let hour = Hour::of(readings[0].at.second());
+        let mut key = key(SEGMENT, node, hour.start());
         key.extend(self.progress.segments.to_be_bytes());
-        // A header of its own, so that only the segments that are needed are decompressed.
-        let mut record = encode(&(meter, reach(meter, readings)));
-        encode_into(&mut record, &Series::new(readings.to_vec()));
-        self.tree.insert(&key, &record);
+        let place = self.shelf.stage(hour, &encode(&Series::new(readings.to_vec())));
+        self.put(&key, &(meter, reach(meter, readings), place));
     }
 
     /// From the readings themselves.
@@ -135,12 +146,11 @@ impl Vault {
             };
             found.entry(meter.clone()).or_default().extend(readings.iter().filter(near));
         };
-        for record in self.tree.range(keys(SEGMENT, node, around)) {
-            let (_, record) = record?;
-            let mut rest = record.as_slice();
-            let (meter, reach): (Meter, Interval) = self.decode(&mut rest)?;
-            if reach.overlap(interval).is_some() {
-                keep(&meter, self.decode::<Series>(&mut rest)?.readings());
+        for (meter, reach, place) in
+            self.values::<(Meter, Interval, Place)>(keys(SEGMENT, node, around))?
+        {
+            if let Some(bytes) = reach.overlap(interval).and_then(|_| self.shelf.read(&place)) {
+                keep(&meter, self.decode::<Series>(&bytes)?.readings());
             }
         }
         self.logged.get(&node).into_iter().flatten().for_each(|(meter, some)| keep(meter, some));

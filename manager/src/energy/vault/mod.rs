@@ -1,11 +1,12 @@
 //! The store of readings, apart from that of bookings.
 //!
-//! A reading goes to the log, then with many others into a compressed segment. Once an hour is over,
-//! its energy is also kept by the minute, and that outlives the readings.
+//! A reading goes to the log, then with many others into a compressed segment on the shelf. Once an
+//! hour is over, its energy is also kept by the minute, and that outlives the readings.
 
 mod history;
 mod hours;
 mod log;
+mod shelf;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
@@ -22,6 +23,7 @@ pub use self::history::Mark;
 pub use self::hours::Hour;
 pub use self::log::Entry;
 use self::log::Log;
+use self::shelf::Shelf;
 use crate::Error;
 use crate::directory::{self, Directory};
 use crate::store::Tree;
@@ -57,6 +59,7 @@ struct Progress {
 pub struct Vault {
     tree: Tree,
     log: Log,
+    shelf: Shelf,
     progress: Progress,
     /// What the log holds, in the order in which it came.
     logged: HashMap<NodeId, BTreeMap<Meter, Vec<Reading>>>,
@@ -73,11 +76,13 @@ impl Vault {
     pub fn open(directory: Arc<Directory>) -> Result<Self, Error> {
         let path = directory.join(FOLDER);
         directory::create(&path).map_err(Error::file(&path))?;
-        // First, so that opening the tree syncs its name too.
+        // First, so that opening the tree syncs their names too.
         let (log, entries) = Log::open(&path.join("log")).map_err(Error::file(&path))?;
+        let shelf = Shelf::open(path.join("readings")).map_err(Error::file(&path))?;
         let mut vault = Self {
             tree: Tree::open(directory, &path)?,
             log,
+            shelf,
             progress: Progress::default(),
             logged: HashMap::new(),
             logged_count: 0,
@@ -120,7 +125,7 @@ impl Vault {
     }
 
     pub fn sync(&mut self) -> Result<(), Error> {
-        self.log.sync().map_err(Error::file(self.tree.directory().path()))
+        self.log.sync().map_err(self.file_error())
     }
 
     pub fn log_is_full(&self) -> bool {
@@ -144,9 +149,10 @@ impl Vault {
         for (node, hour) in self.unthinned.keys().copied().collect_vec() {
             self.put(&key(UNTHINNED, node, hour.start()), &(node, hour));
         }
+        self.shelf.sync().map_err(self.file_error())?;
         self.commit()?;
         self.logged_count = 0;
-        self.log.clear().map_err(Error::file(self.tree.directory().path()))
+        self.log.clear().map_err(self.file_error())
     }
 
     pub fn take_unsettled(&mut self) -> BTreeMap<NodeId, Interval> {
@@ -184,6 +190,10 @@ impl Vault {
         self.tree.insert(key, &encode(value));
     }
 
+    fn file_error(&self) -> impl Fn(std::io::Error) -> Error {
+        Error::file(self.tree.directory().path())
+    }
+
     fn commit(&mut self) -> Result<(), Error> {
         self.tree.insert(&[PROGRESS], &encode(&self.progress));
         self.tree.commit()
@@ -194,12 +204,11 @@ impl Vault {
     }
 
     fn values<T: DeserializeOwned>(&self, keys: Range<Vec<u8>>) -> Result<Vec<T>, Error> {
-        self.tree.range(keys).map(|record| self.decode(&mut record?.1.as_slice())).collect()
+        self.tree.range(keys).map(|record| self.decode(&record?.1)).collect()
     }
 
-    /// Takes one value off the front of `bytes`.
-    fn decode<T: DeserializeOwned>(&self, bytes: &mut &[u8]) -> Result<T, Error> {
-        rmp_serde::from_read(bytes).map_err(|cause| self.tree.directory().damaged(cause))
+    fn decode<T: DeserializeOwned>(&self, bytes: &[u8]) -> Result<T, Error> {
+        rmp_serde::from_slice(bytes).map_err(|cause| self.tree.directory().damaged(cause))
     }
 }
 

@@ -1,8 +1,11 @@
 //! Readings, and the receipts, reports and profiles that come of them.
 
+mod datasets;
+mod profiles;
 mod readings;
 mod receipts;
 mod reports;
+mod switching;
 
 use std::time::{Duration, Instant};
 
