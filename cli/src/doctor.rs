@@ -103,7 +103,12 @@ impl Checks {
             (None, Some(reading)) => {
                 self.add(name, "switch", format!("{} says {reading}", node.driver), None);
             }
-            (None, None) => {}
+            (None, None) if matches!(&*node.driver, "" | "simulated") => {}
+            (None, None) => {
+                let tested = if node.wake_tested { "has passed" } else { "has not passed" };
+                let found = format!("{} cannot be read; it {tested} a wake test", node.driver);
+                self.add(name, "switch", found, None);
+            }
         }
         if let Some(why) = present(&node.kept_on) {
             self.add(name, "sleep", format!("kept on: {why}"), None);

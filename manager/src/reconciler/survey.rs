@@ -96,6 +96,7 @@ fn report(seen: &Seen, now: Time) -> Option<Report> {
         // Rounded so that a report never seems to come after an order that it came before.
         at: now - Seconds(seen.age.as_secs() as i64 + 1),
         live: seen.connected && seen.age < SILENT_AFTER,
+        boot_id: node.boot_id.clone(),
         fault: (!node.faults.is_empty()).then(|| node.faults.join("; ")),
         in_use: (!node.uses.is_empty()).then(|| node.uses.iter().map(|it| &it.detail).join("; ")),
         may_shut_down: node.may_shut_down,

@@ -53,6 +53,7 @@ pub struct Report {
     pub at: Time,
     /// The agent is connected, and this is recent.
     pub live: bool,
+    pub boot_id: String,
     /// Why the node is not healthy.
     pub fault: Option<String>,
     /// What keeps the node in use.

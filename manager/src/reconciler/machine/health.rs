@@ -83,6 +83,7 @@ impl Step<'_> {
             _ if !self.facts.has_agent => self.node.probe_answers,
             // A report from before the order may be from before the shutdown.
             Phase::Waking(orders) => self.facts.heard_after(orders.first),
+            Phase::Off { since } => self.facts.heard_after(since),
             _ => self.facts.live_report().is_some(),
         }
     }
@@ -96,6 +97,7 @@ impl Step<'_> {
         let Some(driver) = self.node.driver else { return self.is_heard() };
         match self.node.phase {
             _ if self.node.seen == Some(Power::Off) => false,
+            Phase::Waking(_) if driver.abilities.read && self.node.looked.is_none() => false,
             _ if self.facts.has_agent || driver.probed => self.is_heard(),
             // A BMC says On long before the node has booted.
             Phase::Waking(orders) if !orders.taken || self.now < orders.last + driver.boot => false,
@@ -113,9 +115,7 @@ impl Step<'_> {
     }
 
     pub(super) fn contradiction(&self) -> Option<String> {
-        let looked = self.node.looked.filter(|_| self.node.seen == Some(Power::Off))?;
-        let heard = self.facts.heard_after(looked) || self.node.probe_answers;
-        heard.then(|| {
+        (self.node.seen == Some(Power::Off) && self.is_heard()).then(|| {
             "its switch says off while the node answers; check that the switch is this node's"
                 .into()
         })
@@ -149,7 +149,7 @@ impl Step<'_> {
             (Some(Power::Off), _) => self.contradiction().unwrap_or("its switch says off".into()),
             _ if self.facts.has_agent => "its agent is silent".into(),
             _ if probed => "its address does not answer".into(),
-            (_, Some(fault)) => format!("its switch cannot be read: {fault}"),
+            (_, Some(_)) => "its switch cannot be read".into(),
             _ => "it has not had time to boot".into(),
         }
     }

@@ -174,6 +174,8 @@ impl Node {
             step.follow_trial(driver);
             step.stop(driver);
             step.wake(driver, wakes);
+            // An order may have its effect by the next step, so a test must note it in this one.
+            step.follow_trial(driver);
             step.look(driver);
             step.tell_if_it_may_sleep(driver);
         }
@@ -249,7 +251,7 @@ impl Step<'_> {
             }
             Phase::Up => self.observe_up(driver),
             Phase::Stopping(orders) => self.observe_stopping(driver, orders),
-            Phase::Off { since } => self.observe_off(driver, since),
+            Phase::Off { .. } => self.observe_off(driver),
             Phase::Waking(orders) => self.observe_waking(driver, orders),
         }
     }

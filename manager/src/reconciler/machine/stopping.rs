@@ -71,8 +71,8 @@ impl Step<'_> {
         if !driver.abilities.shut_down && !facts.wake_tested && node.trial.is_none() {
             return lasting("it has not shown that it wakes; run `eridis power test` on it");
         }
-        if let Some(fault) = &node.read_fault {
-            return passing(format!("it might not wake, as its switch cannot be read: {fault}"));
+        if node.read_fault.is_some() {
+            return passing("it might not wake, as its switch cannot be read".into());
         }
         if self.is_booked() {
             return passing("it is booked".into());
@@ -116,7 +116,7 @@ impl Step<'_> {
         } else {
             let how = "switched off, but not by Eridis";
             self.went_off(how);
-            self.node.failure = Some(self.contradiction().unwrap_or(format!("it was {how}")));
+            self.node.failure = Some(format!("it was {how}"));
         }
     }
 

@@ -12,6 +12,8 @@ pub(super) struct Trial {
     pub off_for: Seconds,
     /// The agent's last no, and when it came.
     pub refusal: Option<(Time, String)>,
+    /// The boot in which the agent has answered, if it has done so without a break since the order.
+    unbroken: Option<String>,
     began: Option<Time>,
     stopping: Option<Time>,
     off: Option<Time>,
@@ -34,8 +36,10 @@ impl Node {
         if self.trial.is_some() {
             return Err("it is being tested already; wait for that to end");
         }
-        let (refusal, began, stopping, off, booting) = (None, None, None, None, None);
-        self.trial = Some(Trial { booking, off_for, refusal, began, stopping, off, booting });
+        let [began, stopping, off, booting] = [None; 4];
+        let (refusal, unbroken) = (None, None);
+        self.trial =
+            Some(Trial { booking, off_for, refusal, unbroken, began, stopping, off, booting });
         Ok(())
     }
 }
@@ -59,10 +63,19 @@ impl Step<'_> {
         if let Some(failure) = &self.node.failure {
             return Some(Err(failure.clone()));
         }
+        let boot = self.facts.live_report().map(|report| &report.boot_id);
+        if self.node.phase == Phase::Up && trial.stopping.is_none() {
+            trial.unbroken = boot.cloned();
+        }
+        trial.unbroken.take_if(|before| boot != Some(before));
         match (self.node.phase, trial.stopping, trial.off, trial.booting) {
             (Phase::Stopping(orders), ..) => trial.stopping = Some(orders.first),
             (Phase::Off { since }, Some(_), ..) => trial.off = Some(since),
             (Phase::Waking(orders), _, Some(_), _) => trial.booting = Some(orders.first),
+            (Phase::Up, .., Some(_)) if trial.unbroken.is_some() => {
+                let why = "its agent ran on throughout; check that the switch is this node's";
+                return Some(Err(why.into()));
+            }
             (Phase::Up, Some(stopping), Some(off), Some(booting)) => {
                 return Some(Ok(Cycle { stopping, off, booting, on: now }));
             }

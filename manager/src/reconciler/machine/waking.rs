@@ -1,7 +1,7 @@
 //! From off to ready.
 
 use eridis_devices::Power;
-use eridis_engine::{Seconds, Time};
+use eridis_engine::Seconds;
 
 use super::{Call, Driver, Happening, Orders, Phase, Step, WakeRate};
 
@@ -9,10 +9,10 @@ use super::{Call, Driver, Happening, Orders, Phase, Step, WakeRate};
 const TIME_TO_LOG_IN: Seconds = Seconds(15 * 60);
 
 impl Step<'_> {
-    pub(super) fn observe_off(&mut self, driver: Driver, since: Time) {
+    pub(super) fn observe_off(&mut self, driver: Driver) {
         let is_on = match driver.abilities.read && self.node.read_fault.is_none() {
             true => self.node.seen == Some(Power::On),
-            false => self.facts.heard_after(since) || self.node.probe_answers,
+            false => self.is_heard(),
         };
         if is_on {
             let how = "switched on, but not by Eridis";
@@ -50,14 +50,15 @@ impl Step<'_> {
         if !self.is_idle() || self.facts.aside.is_some() || node.failure.is_some() {
             return;
         }
-        let unread = !driver.abilities.read || node.read_fault.is_some();
+        // A node that was restored gets an order even if its switch, which may lie, says on.
+        let unsure = !driver.abilities.read || node.read_fault.is_some() || node.ours;
         let (orders, reason) = match node.phase {
             _ if self.wants_off() => return,
             Phase::Off { .. } if node.ours || self.awaited() => {
                 (Orders::first(self.now), self.reason())
             }
             // It may be off, and an order to a node that is on does no harm.
-            Phase::Unknown | Phase::Up if unread && self.awaited() && !self.may_be_running() => {
+            Phase::Unknown | Phase::Up if unsure && self.awaited() && !self.may_be_running() => {
                 (Orders::first(self.now), self.reason())
             }
             Phase::Waking(orders) if self.was_dropped(driver, orders) => {

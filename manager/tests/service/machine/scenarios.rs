@@ -25,7 +25,7 @@ fn each_guard_keeps_a_node_on_and_says_why() {
         ("set aside", BMC, |rig| rig.facts.aside = aside()),
         ("clean-up is not done", BMC, |rig| rig.inside.cleaning = cleaning(false)),
         ("not ended the last booking", BMC, |rig| rig.inside.open = Some(vec![ReservationId(1)])),
-        ("wrong password", BMC, |rig| rig.lie = Some(Err("wrong password".into()))),
+        ("switch cannot be read", BMC, |rig| rig.lie = Some(Err("wrong password".into()))),
         ("eridis power test", WOL, |rig| rig.facts.wake_tested = false),
         ("--allow-shutdown", STRIP, |rig| rig.inside.may_shut_down = false),
     ];
@@ -221,6 +221,18 @@ fn a_switch_that_says_off_under_a_running_node_is_shown() {
 }
 
 #[test]
+fn a_node_whose_switch_always_says_on_is_set_aside_and_woken_once_restored() {
+    let mut rig = Rig::new(driver(BMC));
+    rig.lie = Some(Ok(Power::On));
+    rig.sleep_for(2 * TIMEOUT);
+    assert!(rig.aside().starts_with("still on"));
+    rig.facts.aside = None;
+    rig.book(1, true);
+    rig.pass(TIMEOUT);
+    assert_eq!((rig.ordered(), rig.is_ready()), (vec![Call::ShutDown, Call::Wake], true));
+}
+
+#[test]
 fn an_unhealthy_node_keeps_running_work_and_returns_by_itself() {
     for driver in [Some(driver(BMC)), None] {
         let mut rig = Rig::new(driver);
@@ -301,4 +313,20 @@ fn a_cycle_gives_its_four_instants_or_says_why_not() {
         "it is in use: ssh"
     );
     assert_eq!(cycle(|rig| rig.book(2, true)).unwrap_err(), "reservation 1 no longer has it");
+}
+
+#[test]
+fn a_cycle_through_the_switch_of_another_machine_fails() {
+    let mut rig = Rig::new(driver(BMC));
+    rig.book(1, true);
+    rig.pass(5);
+    rig.node.cycle(ReservationId(1), Seconds(30)).unwrap();
+    rig.drops = 2;
+    rig.pass(5);
+    rig.lie = Some(Ok(Power::Off));
+    rig.pass(40);
+    rig.lie = None;
+    rig.pass(TIMEOUT);
+    let why = rig.cycled().unwrap().unwrap_err();
+    assert!(why.contains("its agent ran on throughout"), "{why}");
 }
