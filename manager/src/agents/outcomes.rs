@@ -8,7 +8,7 @@ use crate::error::Failure;
 use crate::writer::Writer;
 
 /// Says whether the agent of `node` may forget `outcome`: it is stored, or it never will be.
-pub async fn store(writer: &Writer, node: NodeId, outcome: CommandOutcome) -> bool {
+pub async fn store(writer: &Writer, node: NodeId, mut outcome: CommandOutcome) -> bool {
     let Ok(id) = outcome.reservation_id.parse().map(ReservationId) else { return true };
     let ran_here = move |reservation: &Reservation| {
         !reservation.terms.command.is_empty()
@@ -19,7 +19,13 @@ pub async fn store(writer: &Writer, node: NodeId, outcome: CommandOutcome) -> bo
         move |live, outlet| Ok(if live.is_some() { live } else { outlet.store.archived(id)? }),
     );
     match live_or_archived.await {
-        Ok(Some(reservation)) if ran_here(&reservation) => {}
+        Ok(Some(reservation)) if ran_here(&reservation) => {
+            // The record of a booking that is over no longer takes an exit status.
+            if !reservation.status.is_live() && reservation.exit_status.is_none() {
+                let line = format!("\neridis: exit status {}\n", outcome.exit_status);
+                outcome.output.extend(line.bytes());
+            }
+        }
         found => return found.is_ok(),
     }
     let ended = writer.run(move |ledger| {
