@@ -92,15 +92,18 @@ pub enum Command {
 }
 
 pub fn run(command: Command, json: bool) -> anyhow::Result<()> {
+    let service = std::env::var("PAM_SERVICE").unwrap_or("login".into());
     match command {
         Command::Setup { admin_group } => setup(&admin_group, json),
         Command::Check { account } => {
-            gate::check(&account, &std::env::var("PAM_SERVICE").unwrap_or("login".into()))?;
+            gate::check(&account, &service)?;
             // PAM shows the user whatever is printed.
             if json { output::emit(json, &json!({ "allowed": true }), String::new) } else { Ok(()) }
         }
         Command::Enter { account } => {
-            let Some(notice) = gate::enter(&account, std::os::unix::process::parent_id())? else {
+            let Some(notice) =
+                gate::enter(&account, &service, std::os::unix::process::parent_id())?
+            else {
                 return Ok(());
             };
             output::emit(json, &notice, || notice.clone())

@@ -1,5 +1,6 @@
 //! Tests that drive the built `eridis` as its users do.
 
+mod access;
 mod agent;
 mod bad_input;
 mod bench;

@@ -75,6 +75,11 @@ fn node_to_json(node: &NodeReport) -> Value {
         "subnets": node.subnets,
         "may_shut_down": node.may_shut_down,
         "access": mode.replace("unspecified", "off"),
+        "bookings": access.grants.iter().map(|grant| json!({
+            "id": grant.reservation_id,
+            "phase": output::word(grant.phase().as_str_name(), "GRANT_PHASE_"),
+            "detail": grant.detail,
+        })).collect::<Value>(),
         "access_problems": access_problems(node).collect::<Value>(),
     })
 }
@@ -107,9 +112,12 @@ fn vitals(node: &NodeReport) -> [String; 4] {
 
 fn access_problems(node: &NodeReport) -> impl Iterator<Item = String> {
     node.access.iter().flat_map(|access| {
-        let failed = access.grants.iter().filter(|grant| grant.failed);
-        let failed = failed.map(|it| format!("booking {}: {}", it.reservation_id, it.detail));
-        Some(access.problem.clone()).filter(|problem| !problem.is_empty()).into_iter().chain(failed)
+        let held_up = access.grants.iter().filter(|grant| !grant.detail.is_empty());
+        let held_up = held_up.map(|it| format!("booking {}: {}", it.reservation_id, it.detail));
+        Some(access.problem.clone())
+            .filter(|problem| !problem.is_empty())
+            .into_iter()
+            .chain(held_up)
     })
 }
 

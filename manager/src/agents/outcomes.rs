@@ -11,8 +11,10 @@ use crate::writer::Writer;
 pub async fn store(writer: &Writer, node: NodeId, mut outcome: CommandOutcome) -> bool {
     let Ok(id) = outcome.reservation_id.parse().map(ReservationId) else { return true };
     let ran_here = move |reservation: &Reservation| {
-        !reservation.terms.command.is_empty()
-            && command_node(&reservation.claims_in_use()) == Some(node)
+        // One that was released in its first second has no claim in use.
+        let runner = command_node(&reservation.claims_in_use())
+            .or_else(|| command_node(&reservation.placement.claims));
+        !reservation.terms.command.is_empty() && runner == Some(node)
     };
     let live_or_archived = writer.run_then(
         move |ledger| Ok(ledger.state().reservation(id).cloned()),

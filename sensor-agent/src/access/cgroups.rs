@@ -9,14 +9,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
+use rustix::process::{Pid, Signal, kill_process};
 
 use super::machine::Resources;
-use super::processes;
 
 const MOUNT: &str = "/sys/fs/cgroup";
 const TOP: &str = "eridis";
 /// Of version 1. The last is version 2, without controllers.
-const HIERARCHIES: [&str; 4] = ["cpuset", "memory", "devices", "unified"];
+const HIERARCHIES: [&str; 5] = ["cpuset", "memory", "devices", "systemd", "unified"];
 /// Those who wait for bookings' commands. They outlive both the booking and the agent's service.
 const SUPERVISORS: &str = "supervisors";
 
@@ -155,7 +155,7 @@ fn kill_and_remove(group: &Path) -> Result<bool> {
     // Where the kernel has this, no fork can outrun it.
     write_if_present(&group.join("cgroup.kill"), "1")?;
     let pids = read(&group.join("cgroup.procs"))?;
-    processes::kill_all(pids.lines().filter_map(|pid| pid.parse().ok()));
+    kill_all(pids.lines().filter_map(|pid| pid.parse().ok()));
     for child in entries.flatten().map(|entry| entry.path()).filter(|path| path.is_dir()) {
         kill_and_remove(&child)?;
     }
@@ -165,6 +165,16 @@ fn kill_and_remove(group: &Path) -> Result<bool> {
             removed.map(|()| true).with_context(|| format!("cannot remove {}", group.display()))
         }
     }
+}
+
+/// Says whether there was none.
+pub fn kill_all(pids: impl Iterator<Item = u32>) -> bool {
+    let pids: Vec<_> = pids.filter_map(|pid| Pid::from_raw(pid.try_into().ok()?)).collect();
+    for &pid in &pids {
+        // It may have ended by itself.
+        let _ = kill_process(pid, Signal::KILL);
+    }
+    pids.is_empty()
 }
 
 fn read(file: &Path) -> Result<String> {

@@ -40,7 +40,7 @@ struct Config {
 pub fn remove(tenancy: &Tenancy, others: &[&Tenancy]) -> Result<()> {
     let Some(opened_at) = tenancy.opened_at else { return Ok(()) };
     for (engine, door) in ENGINES.map(|(engine, door)| (engine, Path::new(door))) {
-        if !can_command(tenancy, door) {
+        if !(program::is_installed(engine) && can_command(tenancy, door)) {
             continue;
         }
         let rivals = others.iter().filter(|other| can_command(other, door));

@@ -3,7 +3,7 @@
 use std::os::unix::net::UnixDatagram;
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 pub use super::accounts::first_personal_uid;
@@ -59,10 +59,17 @@ impl Gate {
             .filter(move |pass| pass.account == account && (pass.start..pass.end).contains(&now))
     }
 
-    fn pass(&self, account: &str) -> Result<&Pass> {
-        self.valid_for(account).next().with_context(|| {
+    /// The pass and the account's id, or `None` for a system account, which needs no pass.
+    fn admit(&self, account: &str, service: &str) -> Result<Option<(&Pass, u32)>> {
+        let uid = accounts::find(account)?.with_context(|| format!("{account} is no account"))?.uid;
+        if !accounts::personal_uids()(uid) {
+            return Ok(None);
+        }
+        let pass = self.valid_for(account).next().with_context(|| {
             format!("{account} has no booking that is open on this node; see `eridis list`")
-        })
+        })?;
+        ensure!(service != USER_MANAGER, "a booking has no systemd user manager");
+        Ok(Some((pass, uid)))
     }
 }
 
@@ -75,42 +82,24 @@ pub fn keys(account: &str) -> Result<Vec<String>> {
 
 /// For PAM's account stack. An error is a refusal.
 pub fn check(account: &str, service: &str) -> Result<()> {
-    if personal_uid(account)?.is_none() {
-        return Ok(());
-    }
     let gate = Gate::read()?;
-    let verdict = gate.pass(account).and_then(|_| {
-        ensure!(service != USER_MANAGER, "a booking has no systemd user manager");
-        Ok(())
-    });
-    match verdict {
-        Err(reason) if gate.warn_only => log(&format!("would refuse {service}: {reason}")),
-        Err(reason) => {
-            log(&format!("refused {service}: {reason}"));
-            bail!(reason);
-        }
-        Ok(()) => {}
-    }
-    Ok(())
+    let Err(reason) = gate.admit(account, service) else { return Ok(()) };
+    let action = if gate.warn_only { "would refuse" } else { "refused" };
+    log(&format!("{action} {service}: {reason}"));
+    if gate.warn_only { Ok(()) } else { Err(reason) }
 }
 
 /// For PAM's session stack: moves the process that opens the session into the booking, and gives
 /// a line for the user. An error is a refusal.
-pub fn enter(account: &str, pid: u32) -> Result<Option<String>> {
-    let Some(uid) = personal_uid(account)? else { return Ok(None) };
+pub fn enter(account: &str, service: &str, pid: u32) -> Result<Option<String>> {
     let gate = Gate::read()?;
+    let admitted = gate.admit(account, service);
     if gate.warn_only {
-        return Ok(gate.pass(account).err().map(|reason| format!("Warning: {reason}")));
+        return Ok(admitted.err().map(|reason| format!("Warning: {reason}")));
     }
-    let Pass { booking, end, .. } = gate.pass(account)?;
+    let Some((Pass { booking, end, .. }, uid)) = admitted? else { return Ok(None) };
     Cgroups::find().enter(booking, uid, pid).context("the booking is not open on this node")?;
     Ok(Some(format!("This login ends with booking {booking}, at {}.", rfc3339(*end))))
-}
-
-/// `None` for a system account.
-fn personal_uid(account: &str) -> Result<Option<u32>> {
-    let found = accounts::find(account)?.with_context(|| format!("{account} is no account"))?;
-    Ok(Some(found.uid).filter(|&uid| accounts::personal_uids()(uid)))
 }
 
 fn log(message: &str) {

@@ -9,33 +9,35 @@ use anyhow::{Context, Result};
 use itertools::Itertools;
 use rustix::fs::{XattrFlags, setxattr};
 
+use super::machine::GpuUser;
 use super::tenancy::Tenancy;
-use super::{accounts, processes, state};
+use super::{accounts, state};
+use crate::survey::gpus::render_nodes;
+use crate::survey::{entries, file_name, processes};
 
 const ACL: &str = "system.posix_acl_access";
 const MODES_FILE: &str = "gpus.json";
 
-/// NVIDIA's, or else those of the kernel's own drivers.
 pub fn devices() -> Vec<PathBuf> {
-    let numbered = |directory: &str, prefix: &str| -> Vec<PathBuf> {
-        let entries = fs::read_dir(directory).into_iter().flatten().flatten();
-        let numbered = entries.filter_map(|entry| {
-            let number: u32 = entry.file_name().to_str()?.strip_prefix(prefix)?.parse().ok()?;
-            Some((number, entry.path()))
-        });
-        numbered.sorted().map(|(_, path)| path).collect()
-    };
-    let nvidia = numbered("/dev", "nvidia");
-    if nvidia.is_empty() { numbered("/dev/dri", "renderD") } else { nvidia }
+    let nvidia = entries("/dev").filter(|file| {
+        file_name(file).strip_prefix("nvidia").is_some_and(|rest| rest.parse::<u32>().is_ok())
+    });
+    let others = render_nodes(Path::new("/sys")).map(|(name, _)| Path::new("/dev/dri").join(name));
+    nvidia.chain(others).sorted().collect()
 }
 
-/// The system's daemons keep GPUs open too, and do not count.
-pub fn user(gpus: &[PathBuf], welcome: &[u32]) -> Result<Option<String>> {
+/// The people's processes that have a GPU open. The system's daemons do too, and do not count.
+pub fn users(gpus: &[PathBuf]) -> Vec<GpuUser> {
     let is_personal = accounts::personal_uids();
-    let mut strangers = processes::living()?
-        .filter(|process| is_personal(process.uid) && !welcome.contains(&process.uid));
-    let user = strangers.find(|process| process.open_files().any(|file| gpus.contains(&file)));
-    Ok(user.map(|process| format!("process {} of uid {}", process.pid, process.uid)))
+    let mut users = Vec::new();
+    for (pid, process) in processes::all(Path::new("/proc")) {
+        if is_personal(process.user) {
+            let files = entries(format!("/proc/{pid}/fd")).filter_map(|it| it.read_link().ok());
+            let open = files.filter(|file| gpus.contains(file));
+            users.extend(open.map(|gpu| GpuUser { gpu, pid, uid: process.user }));
+        }
+    }
+    users
 }
 
 /// Where cgroups cannot deny devices: while the node has slices, each GPU's file is for the

@@ -1,19 +1,20 @@
 //! The real machine.
 
 use std::cmp::Reverse;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use eridis_proto::v1::CommandOutcome;
 use itertools::Itertools;
 
 use super::booking::{Booking, Member};
-use super::cgroups::Cgroups;
+use super::cgroups::{Cgroups, kill_all};
 use super::gate::{Gate, Pass};
 use super::hooks::{self, Hook};
-use super::machine::{Account, Machine, Resources, Running};
+use super::machine::{Account, GpuUser, Machine, Resources, Running};
 use super::tenancy::Tenancy;
-use super::{Settings, accounts, command, containers, gpus, processes, state};
+use super::{Settings, accounts, command, containers, gpus, state};
+use crate::survey::{processes, vitals};
 
 const TENANCIES: &str = "tenancies.json";
 
@@ -67,19 +68,18 @@ impl Machine for Linux {
     }
 
     fn resources(&self) -> Result<Resources> {
-        let facts = std::fs::read_to_string("/proc/meminfo")?;
-        let kibibytes = facts.split_whitespace().nth(1).unwrap_or_default().parse::<u64>();
-        let memory = kibibytes.context("/proc/meminfo does not begin with the total")? << 10;
+        let (memory, _) = vitals::memory(Path::new("/proc"));
         Ok(Resources { cores: self.cgroups.cores()?, memory, gpus: gpus::devices() })
     }
 
-    fn gpu_user(&self, gpus: &[PathBuf], booking: &Booking) -> Result<Option<String>> {
-        if gpus.is_empty() || gpus::user(gpus, &[])?.is_none() {
-            return Ok(None);
+    fn gpu_users(&self, gpus: &[PathBuf], booking: &Booking) -> Result<Vec<GpuUser>> {
+        let mut users = gpus::users(gpus);
+        if !users.is_empty() {
+            let members = booking.members.iter().map(|member| accounts::find(&member.account()));
+            let uids: Vec<_> = members.flatten_ok().map_ok(|account| account.uid).try_collect()?;
+            users.retain(|user| !uids.contains(&user.uid));
         }
-        let members = booking.members.iter().map(|member| accounts::find(&member.account()));
-        let uids: Vec<_> = members.flatten_ok().map_ok(|account| account.uid).try_collect()?;
-        gpus::user(gpus, &uids)
+        Ok(users)
     }
 
     fn start_hook(&mut self, hook: Hook, tenancy: &Tenancy) -> Result<Option<Box<dyn Running>>> {
@@ -119,8 +119,9 @@ impl Machine for Linux {
             return Ok(emptied);
         }
         // An account that Eridis made has no work outside its bookings, wherever that runs.
-        let strays = processes::living()?.filter(|process| process.uid == account.uid);
-        Ok(processes::kill_all(strays.map(|process| process.pid)) && emptied)
+        let mut strays = processes::all(Path::new("/proc"));
+        strays.retain(|_, process| process.user == account.uid);
+        Ok(kill_all(strays.into_keys()) && emptied)
     }
 
     fn clear(&mut self, tenancy: &Tenancy, others: &[&Tenancy]) -> Result<()> {

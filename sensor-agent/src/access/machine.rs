@@ -16,8 +16,8 @@ pub trait Machine {
 
     fn resources(&self) -> Result<Resources>;
 
-    /// Describes a process that is on one of `gpus`, and is not one of the booking's members'.
-    fn gpu_user(&self, gpus: &[PathBuf], booking: &Booking) -> Result<Option<String>>;
+    /// The processes on `gpus`, but for those of the booking's own members.
+    fn gpu_users(&self, gpus: &[PathBuf], booking: &Booking) -> Result<Vec<GpuUser>>;
 
     /// `None` if the node has no such hook.
     fn start_hook(&mut self, hook: Hook, tenancy: &Tenancy) -> Result<Option<Box<dyn Running>>>;
@@ -45,6 +45,12 @@ pub trait Machine {
     /// The commands that have ended, but for those that are `stored`. Of those, the ones whose
     /// booking is not `known` any more are forgotten.
     fn outcomes(&mut self, stored: &[String], known: &[&str]) -> Result<Vec<CommandOutcome>>;
+}
+
+pub struct GpuUser {
+    pub gpu: PathBuf,
+    pub pid: u32,
+    pub uid: u32,
 }
 
 /// A hook at work. Dropping it stops it.

@@ -11,7 +11,6 @@ mod gpus;
 mod hooks;
 mod linux;
 mod machine;
-mod processes;
 mod program;
 mod reconciler;
 mod state;
@@ -29,7 +28,7 @@ use tokio::sync::{oneshot, watch};
 pub use self::booking::{Booking, Member};
 pub use self::clock::{Clocks, Now, Timekeeper};
 pub use self::hooks::Hook;
-pub use self::machine::{Account, Machine, Resources, Running};
+pub use self::machine::{Account, GpuUser, Machine, Resources, Running};
 pub use self::reconciler::Reconciler;
 pub use self::tenancy::Tenancy;
 

@@ -5,13 +5,17 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
-const ROOT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+const ROOT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/snap/bin";
 
 /// Inherits no variable, since the agent's may hold its token.
 pub fn isolated(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     command.env_clear().env("PATH", ROOT_PATH).current_dir("/").stdin(Stdio::null());
     command
+}
+
+pub fn is_installed(program: &str) -> bool {
+    std::env::split_paths(ROOT_PATH).any(|folder| folder.join(program).exists())
 }
 
 /// A system tool, which a directory service or a daemon that hangs cannot hold up for long.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::booking::{Booking, Member, Slice};
 use super::hooks::Hook;
-use super::machine::{Account, Machine, Resources, Running};
+use super::machine::{Account, GpuUser, Machine, Resources, Running};
 
 const RETRY_SOON: Duration = Duration::from_secs(5);
 /// Once the attempts are used up, so that a repair needs no further step.
@@ -185,10 +185,13 @@ impl Stay {
             self.detail = format!("booking {} is not yet cleaned up", other.booking.id);
             return Ok(false);
         }
-        let node = machine.resources()?;
+        let mut node = machine.resources()?;
+        let users = machine.gpu_users(&node.gpus, booking)?;
+        node.gpus.sort_by_key(|gpu| users.iter().any(|user| user.gpu == *gpu));
         let share = booking.slice.map(|slice| carve(slice, &node, others)).transpose()?;
-        if let Some(user) = machine.gpu_user(&share.as_ref().unwrap_or(&node).gpus, booking)? {
-            self.detail = format!("a GPU is still in use by {user}");
+        let own = &share.as_ref().unwrap_or(&node).gpus;
+        if let Some(GpuUser { pid, uid, .. }) = users.iter().find(|user| own.contains(&user.gpu)) {
+            self.detail = format!("a GPU is still in use by process {pid} of uid {uid}");
             return Ok(false);
         }
         self.tenancy.share = share;

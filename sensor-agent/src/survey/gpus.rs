@@ -1,5 +1,7 @@
 //! The node's GPUs: NVIDIA's through its library, and AMD's and Intel's through sysfs.
 
+use std::path::Path;
+
 use eridis_devices::DeviceError;
 
 use super::{Roots, entries, field, file_name, text};
@@ -15,9 +17,7 @@ pub struct Gpus {
 
 pub fn find(roots: &Roots) -> Result<Gpus, DeviceError> {
     let nvidia = eridis_devices::gpus()?;
-    let others = entries(roots.sys.join("class/drm"))
-        .filter(|device| file_name(device).starts_with("renderD"))
-        .filter_map(|device| model(&text(device.join("device/uevent"))));
+    let others = render_nodes(&roots.sys).map(|(_, model)| model);
     let on_amd = entries(roots.sys.join("class/kfd/kfd/proc"));
     let on_amd = on_amd.filter_map(|process| file_name(&process).parse().ok());
     Ok(Gpus {
@@ -25,6 +25,12 @@ pub fn find(roots: &Roots) -> Result<Gpus, DeviceError> {
         hottest: nvidia.iter().filter_map(|gpu| gpu.celsius).max().map(|celsius| celsius as f32),
         processes: nvidia.iter().flat_map(|gpu| gpu.processes.clone()).chain(on_amd).collect(),
     })
+}
+
+/// AMD's and Intel's: the name of each one's file in `/dev/dri`, and its model.
+pub fn render_nodes(sys: &Path) -> impl Iterator<Item = (String, String)> {
+    let nodes = entries(sys.join("class/drm")).filter(|it| file_name(it).starts_with("renderD"));
+    nodes.filter_map(|it| Some((file_name(&it).into(), model(&text(it.join("device/uevent")))?)))
 }
 
 fn model(uevent: &str) -> Option<String> {

@@ -1,9 +1,9 @@
 //! The report on the node: its health, what keeps it in use, and what it is made of.
 
-mod gpus;
-mod processes;
+pub(crate) mod gpus;
+pub(crate) mod processes;
 mod uses;
-mod vitals;
+pub(crate) mod vitals;
 
 use std::convert::Infallible;
 use std::fs;
@@ -159,7 +159,7 @@ fn publish(report: &watch::Sender<Option<NodeReport>>, new: NodeReport) {
 fn look(settings: &SurveySettings, cpu: &mut CpuTimes) -> NodeReport {
     let roots = &settings.roots;
     let gpus = gpus::find(roots);
-    let (memory_bytes, memory_used_bytes) = vitals::memory(roots);
+    let (memory_bytes, memory_used_bytes) = vitals::memory(&roots.proc);
     let found = gpus.as_ref().ok();
     let gpu_celsius = found.and_then(|gpus| gpus.hottest);
     let models = found.map(|gpus| gpus.models.clone()).unwrap_or_default();
@@ -181,11 +181,11 @@ pub(crate) fn text(path: impl AsRef<Path>) -> String {
     String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).trim().into()
 }
 
-fn entries(directory: impl AsRef<Path>) -> impl Iterator<Item = PathBuf> {
+pub(crate) fn entries(directory: impl AsRef<Path>) -> impl Iterator<Item = PathBuf> {
     fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
-fn file_name(path: &Path) -> &str {
+pub(crate) fn file_name(path: &Path) -> &str {
     path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
 }
 

@@ -37,8 +37,8 @@ pub fn boot_id(roots: &Roots) -> String {
 }
 
 /// All that there is, and what is used of it, in bytes.
-pub fn memory(roots: &Roots) -> (u64, u64) {
-    let table = text(roots.proc.join("meminfo"));
+pub fn memory(proc: &std::path::Path) -> (u64, u64) {
+    let table = text(proc.join("meminfo"));
     let bytes = |key| {
         let kibibytes = field(&table, key).and_then(|it| it.trim_end_matches(" kB").parse().ok());
         kibibytes.unwrap_or(0u64).saturating_mul(1024)

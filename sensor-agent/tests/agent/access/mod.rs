@@ -146,6 +146,14 @@ fn a_booking_waits_for_its_gpus_to_be_empty() {
 }
 
 #[test]
+fn a_slice_is_given_an_empty_gpu_rather_than_wait_for_a_busy_one() {
+    let mut node = Node::new();
+    node.world().gpu_in_use = true;
+    node.hear(&[slice(1, 1, grant("A", "ana", 0, 200)), slice(1, 1, grant("B", "ben", 0, 200))]);
+    assert_eq!([node.phase("A"), node.phase("B")], [Some((Open, false)), Some((Waiting, false))]);
+}
+
+#[test]
 fn after_a_jump_of_the_clock_nothing_ends_or_begins_until_it_agrees_with_the_manager() {
     for jump in [-3600, 86_400] {
         let mut node = Node::new();

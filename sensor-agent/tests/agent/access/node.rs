@@ -10,8 +10,8 @@ use anyhow::{Result, anyhow, ensure};
 use eridis_proto::timestamp;
 use eridis_proto::v1::{self, AccessStatus, CommandOutcome, Grant, GrantPhase, Grants};
 use eridis_sensor_agent::access::{
-    Account, Booking, Clocks, Hook, Machine, Member, Reconciler, Resources, Running, Tenancy,
-    Timekeeper,
+    Account, Booking, Clocks, GpuUser, Hook, Machine, Member, Reconciler, Resources, Running,
+    Tenancy, Timekeeper,
 };
 
 /// The tests' second 0.
@@ -74,8 +74,9 @@ impl Machine for Recorder {
         Ok(Resources { cores: vec![0, 1, 2, 3], memory: 4000, gpus })
     }
 
-    fn gpu_user(&self, _: &[PathBuf], _: &Booking) -> Result<Option<String>> {
-        Ok(self.0.borrow().gpu_in_use.then(|| "process 7".into()))
+    fn gpu_users(&self, gpus: &[PathBuf], _: &Booking) -> Result<Vec<GpuUser>> {
+        let first = GpuUser { gpu: gpus[0].clone(), pid: 7, uid: 1000 };
+        Ok(Vec::from_iter(self.0.borrow().gpu_in_use.then_some(first)))
     }
 
     fn start_hook(&mut self, hook: Hook, tenancy: &Tenancy) -> Result<Option<Box<dyn Running>>> {
