@@ -8,6 +8,9 @@ mod booking;
 mod clock;
 mod crash;
 mod demo;
+#[allow(dead_code, reason = "the tests of the devices use the rest")]
+#[path = "../../devices/tests/devices/emulators/mod.rs"]
+mod emulators;
 mod harness;
 mod inventory;
 mod lab;

@@ -1,5 +1,6 @@
 //! Access to a node, through a real sshd and real PAM.
 
+mod journey;
 mod logins;
 mod node;
 mod sandbox;

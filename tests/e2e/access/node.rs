@@ -131,7 +131,7 @@ impl Node {
         Self::in_sandbox(SITE)
     }
 
-    fn start(site: &str) -> Self {
+    pub fn start(site: &str) -> Self {
         sh(PEOPLE);
         script("askpass", "echo open-sesame");
         let setup = sh(&format!("{ERIDIS} access setup --admin-group keepers --json"));

@@ -57,8 +57,9 @@ pub fn is_inside() -> bool {
     let groups: Vec<_> = own_cgroups().map(|(at, own)| (at, TestGroup::make(own, &name))).collect();
     let test = std::thread::current().name().unwrap().to_owned();
     let output = Command::new("setsid")
+        .args("--wait timeout --foreground -s KILL 300".split(' '))
         .args(
-            "--wait unshare --cgroup --mount --pid --net --fork --kill-child --mount-proc bash -c"
+            "unshare --cgroup --mount --pid --net --fork --kill-child --mount-proc bash -c"
                 .split(' '),
         )
         .args([FURNISH, "furnish", env!("CARGO_BIN_EXE_eridis")])
