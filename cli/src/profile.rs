@@ -30,6 +30,9 @@ Example:
         /// How long each load is held, and the node is left off
         #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = typed::duration)]
         step: Seconds,
+        /// Go ahead although other work loads the node's processors or GPUs
+        #[arg(long)]
+        even_if_busy: bool,
     },
     /// Put the site file's profile back in force
     #[command(after_help = "Example:\n  eridis profile reset taurus")]
@@ -39,7 +42,10 @@ Example:
 pub async fn run(client: &Client, command: Command) -> anyhow::Result<()> {
     let mut api = client.connection.profiles();
     let only = match command {
-        Command::Calibrate { node, step } => return calibrate(client, node, step).await,
+        Command::Calibrate { node, step, even_if_busy } => {
+            let step = Some(eridis_proto::duration(step.0));
+            return calibrate(client, CalibrateRequest { node, step, even_if_busy }).await;
+        }
         Command::List => None,
         Command::Reset { name } => {
             api.reset_profile(ResetProfileRequest { name: name.clone() }).await?;
@@ -52,8 +58,7 @@ pub async fn run(client: &Client, command: Command) -> anyhow::Result<()> {
     output::emit(client.json, &value, || profiles.iter().map(to_text).join("\n\n"))
 }
 
-async fn calibrate(client: &Client, node: String, step: Seconds) -> anyhow::Result<()> {
-    let request = CalibrateRequest { node, step: Some(eridis_proto::duration(step.0)) };
+async fn calibrate(client: &Client, request: CalibrateRequest) -> anyhow::Result<()> {
     let mut stream = client.connection.profiles().calibrate(request).await?.into_inner();
     let mut skipped = Vec::new();
     while let Some(news) = stream.message().await? {
@@ -73,8 +78,9 @@ async fn calibrate(client: &Client, node: String, step: Seconds) -> anyhow::Resu
 
 /// How far the latest measurement of one power is from the stated one, as a share of it.
 fn drift(status: &ProfileStatus, seen: Option<SeenPower>, of: fn(&Profile) -> f64) -> Option<f64> {
-    let latest = seen.map(|seen| seen.watts).or(status.measured.as_ref().map(of))?;
-    status.stated.as_ref().map(of).filter(|&stated| stated > 0.0).map(|it| latest / it - 1.0)
+    let stated = status.stated.as_ref().map(of).filter(|&stated| stated > 0.0)?;
+    let measured = status.measured.as_ref().map(of).filter(|&measured| measured != stated);
+    Some(seen.map(|seen| seen.watts).or(measured)? / stated - 1.0)
 }
 
 type Level = (&'static str, Option<SeenPower>, fn(&Profile) -> f64);
@@ -117,6 +123,7 @@ fn to_text(status: &ProfileStatus) -> String {
     let row = |name: &str, cell: &dyn Fn(&Profile) -> String, seen: String, drift: String| {
         let [stated, measured] =
             [&status.stated, &status.measured].map(|it| it.as_ref().map(cell).unwrap_or_default());
+        let measured = if measured == stated { String::new() } else { measured };
         [name.into(), stated, measured, seen, drift]
     };
     let powers = levels(status).map(|(name, seen, of)| {

@@ -13,6 +13,8 @@ use crate::table::{Row, Table};
 const MOST_MIB: u64 = 256;
 /// In seconds since 1970. A larger number is in another unit.
 const LATEST: f64 = 1e10;
+/// A larger number is a time, in the wrong column.
+const MOST_WATTS: f64 = 1e6;
 
 /// Milliseconds since 1970 with watts, in order of time. Times with no offset are in UTC.
 pub fn read(path: &Path) -> Result<Vec<(i64, f32)>, FileError> {
@@ -21,7 +23,9 @@ pub fn read(path: &Path) -> Result<Vec<(i64, f32)>, FileError> {
         let orders = [DateOrder::DayFirst, DateOrder::MonthFirst];
         orders.into_iter().any(|order| time(row.cell(0), order).is_ok())
     };
-    let table = Table::find(&input, |row| has_time(row) && number(row.cell(1)).is_some());
+    // Either will do, so that a first row with one bad cell is not taken for a header.
+    let is_data = |row: &Row| has_time(row) || number(row.cell(1)).is_some();
+    let table = Table::find(&input, |row| row.cells().count() > 1 && is_data(row));
     let Input { origin, text, .. } = input;
     let table = table.ok_or_else(|| {
         origin.error("no row has a time and then watts; write rows like 1800000000.02,131.4")
@@ -32,8 +36,9 @@ pub fn read(path: &Path) -> Result<Vec<(i64, f32)>, FileError> {
         if row.cells().skip(2).any(|cell| !cell.is_empty()) {
             return Err("the row has more than a time and watts; keep only those columns".into());
         }
-        let watts = number(row.cell(1))
-            .ok_or_else(|| format!("{} is not a power; give watts", quoted(row.cell(1))))?;
+        let watts = number(row.cell(1)).filter(|&watts| watts <= MOST_WATTS).ok_or_else(|| {
+            format!("{} is not a power; give a time, then watts", quoted(row.cell(1)))
+        })?;
         Ok((time(row.cell(0), order)?, watts as f32))
     };
     let located = |row| reading(row).map_err(|cause: String| origin.error_at(row.line, cause));

@@ -20,6 +20,11 @@ pub enum Error {
     )]
     Damaged { path: PathBuf, cause: String },
     #[error(
+        "the readings in {path} are damaged: {cause}; put back a copy of that folder, or move it \
+         aside. Bookings and receipts do not depend on it"
+    )]
+    DamagedReadings { path: PathBuf, cause: String },
+    #[error(
         "the disk that holds {0} is full; free some space and start again. Nothing that was \
          acknowledged is lost"
     )]

@@ -75,6 +75,8 @@ struct Storage {
     readings: usize,
     /// Of the whole database on disk.
     bytes_per_reading: f64,
+    /// The part of that which is the reading itself, and not the index or the nodes' history.
+    compressed_bytes: f64,
 }
 
 pub async fn run(args: Args, json: bool) -> anyhow::Result<()> {
@@ -215,11 +217,10 @@ async fn storage(manager: &mut Private, recorded: &[(i64, f32)]) -> anyhow::Resu
     drop(agent);
     manager.stop().await?;
     let readings = copies * recorded.len();
-    let bytes = space(&manager.path("data/energy"))?;
-    Ok(Storage {
-        readings,
-        bytes_per_reading: (bytes as f64 / readings as f64 * 100.0).round() / 100.0,
-    })
+    let each = |folder| space(&manager.path(folder)).map(|bytes| bytes as f64 / readings as f64);
+    let (bytes_per_reading, compressed_bytes) =
+        (each("data/energy")?, each("data/energy/readings")?);
+    Ok(Storage { readings, bytes_per_reading, compressed_bytes })
 }
 
 /// The bytes that a file or a folder takes on disk.
@@ -242,9 +243,14 @@ impl Report {
             ]
         });
         let table = output::table(["READINGS/S", "STORED/S", "OFFER P50 MS", "OFFER P99 MS"], rows);
-        let storage = self.storage.as_ref().map(|Storage { readings, bytes_per_reading }| {
-            format!("{readings} stored readings took {bytes_per_reading:.2} bytes each.\n")
-        });
+        let storage = self.storage.as_ref().map(
+            |Storage { readings, bytes_per_reading, compressed_bytes }| {
+                format!(
+                    "{readings} stored readings took {bytes_per_reading:.2} bytes each, and \
+                 {compressed_bytes:.2} without the index.\n"
+                )
+            },
+        );
         let Footprint { peak_mib, cpu_percent, command_cpu_percent } = self.agent;
         format!(
             "{table}\n\n{}At 1 Hz the agent took {peak_mib:.1} MiB and {cpu_percent:.2}% of a core, \

@@ -1,6 +1,7 @@
 mod carbon;
 mod hostlist;
 mod import;
+mod power;
 mod site;
 mod ssh_key;
 mod trace;

@@ -36,12 +36,13 @@ impl ProfileService for Api {
         let node = inventory.resolve([&*request.node]).map_err(Failure::from)?.first();
         let (node, group) =
             node.zip(node.and_then(|it| inventory.group(it))).ok_or(Failure::Internal)?;
-        let (news, heard) = mpsc::unbounded_channel();
+        let (even_if_busy, (news, heard)) = (request.even_if_busy, mpsc::unbounded_channel());
         let (energy, agents) = (self.energy.clone(), self.agents.clone());
         let (actor, group, name) = (caller.actor, group.clone(), group.profile.clone());
         // A task of its own, so that it still frees the node when the caller leaves.
-        let running =
-            tokio::spawn(Calibration { energy, agents, actor, node, group, step, news }.run());
+        let running = tokio::spawn(
+            Calibration { energy, agents, actor, node, group, step, even_if_busy, news }.run(),
+        );
 
         let api = self.clone();
         let result = stream::once(async move {

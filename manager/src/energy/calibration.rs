@@ -5,7 +5,7 @@ use eridis_engine::{
     Actor, Interval, Load, NodeGroup, NodeId, Profile, Refusal, ReservationId, Seconds, Status,
     Time,
 };
-use eridis_proto::v1::{LoadOrder, order};
+use eridis_proto::v1::{LoadOrder, NodeUse, NodeUseKind, order};
 use tokio::sync::mpsc;
 
 use super::{Energy, MeterState};
@@ -18,6 +18,8 @@ use crate::trial;
 const LOADS: [u32; 5] = [0, 25, 50, 75, 100];
 /// For an agent to connect, or for its readings to arrive.
 const PATIENCE: Seconds = Seconds(20);
+/// For a load average to fall.
+const COOLING: Seconds = Seconds(180);
 
 pub enum News {
     Progress(String),
@@ -32,6 +34,8 @@ pub enum CalibrationError {
     NoAgent,
     #[error("no whole-node meter is read for the node; see `eridis meters`")]
     NoMeter,
+    #[error("other work would distort it ({0}); end that, or give --even-if-busy")]
+    Busy(String),
     #[error("the load step failed: {0}")]
     Load(#[from] OrderError),
     #[error("its booking ended early; run it again")]
@@ -49,6 +53,7 @@ pub struct Calibration {
     pub node: NodeId,
     pub group: NodeGroup,
     pub step: Seconds,
+    pub even_if_busy: bool,
     /// The calibration stops when its receiver is dropped.
     pub news: mpsc::UnboundedSender<News>,
 }
@@ -71,7 +76,7 @@ impl Calibration {
     }
 
     async fn book(&self) -> Result<ReservationId> {
-        let duration = self.step * (LOADS.len() as u32 + 2) + self.switch_time() * 4 + PATIENCE * 6;
+        let duration = self.step * (LOADS.len() as u32 + 2) + self.switch_time() * 4 + COOLING * 2;
         let (actor, node) = (self.actor.clone(), self.node);
         let booked = self.energy.writer.run(move |ledger| {
             let name = ledger.state().inventory().name(node);
@@ -87,7 +92,7 @@ impl Calibration {
 
     async fn measure(&self, booking: ReservationId) -> Result<Profile> {
         let start = self.wait_until(booking, Time::LONG_AGO).await?;
-        self.wait_for_agent(booking, start).await?;
+        self.wait_for_quiet(booking, start).await?;
         if self.meters_past(booking, start).await?.is_empty() {
             return Err(CalibrationError::NoMeter);
         }
@@ -158,19 +163,24 @@ impl Calibration {
         }
     }
 
-    async fn wait_for_agent(&self, booking: ReservationId, start: Time) -> Result<()> {
+    /// Waits for the node's agent to report, and for other work on it to die down.
+    async fn wait_for_quiet(&self, booking: ReservationId, start: Time) -> Result<()> {
+        let mut told = false;
         loop {
             let seen = self.agents.report(self.node).filter(|seen| seen.connected);
-            if let Some(report) = seen.as_ref().and_then(|seen| seen.node()) {
-                if let Some(other) = report.uses.first() {
-                    let warning =
-                        format!("The node is in use, which may distort this: {}", other.detail);
-                    self.tell(News::Progress(warning));
-                }
-                return Ok(());
-            }
-            if self.wait_until(booking, start).await? > start + self.switch_time() + PATIENCE {
-                return Err(CalibrationError::NoAgent);
+            let is_work = |used: &&NodeUse| {
+                !self.even_if_busy && matches!(used.kind(), NodeUseKind::Load | NodeUseKind::Gpu)
+            };
+            let report = seen.as_ref().and_then(|seen| seen.node());
+            let (obstacle, patience) = match report.map(|report| report.uses.iter().find(is_work)) {
+                Some(None) => return Ok(()),
+                Some(Some(work)) => (CalibrationError::Busy(work.detail.clone()), COOLING),
+                None => (CalibrationError::NoAgent, PATIENCE),
+            };
+            if self.wait_until(booking, start).await? > start + self.switch_time() + patience {
+                return Err(obstacle);
+            } else if report.is_some() && !std::mem::replace(&mut told, true) {
+                self.tell(News::Progress(format!("Waiting a while, since {obstacle}")));
             }
             self.next_second().await?;
         }

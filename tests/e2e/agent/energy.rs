@@ -1,5 +1,8 @@
 //! From a real agent's meter to receipts, reports and profiles.
 
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
 use serde_json::{Value, json};
 
 use super::node::Node;
@@ -75,18 +78,21 @@ fn a_calibration_puts_what_it_measured_in_force() {
 
 #[test]
 fn a_calibration_that_cannot_finish_changes_nothing_and_frees_its_node() {
-    let (lab, _node, _agent) = lab_with_meter("command:echo 0");
+    let (lab, node, _agent) = lab_with_meter("command:echo 0");
     let user = lab.json("user add ada");
     lab.run_as(&user["token"], "profile calibrate n1").fails(1, "operator");
     lab.run("profile calibrate n2").fails(1, "no agent runs on the node");
     lab.run("profile calibrate n1 --step 1s").fails(1, "give 2s to 30m");
 
-    let abandoned =
-        Background::start(lab.command("profile calibrate n1").stderr(std::process::Stdio::null()));
-    eventually(|| lab.listed("--all", "state").contains(&json!("active")).then_some(()));
+    node.write("proc/loadavg", "9.00 9.00 9.00 1/150 900");
+    lab.agent_when("n1", |agent| agent.to_string().contains("9.0"));
+    let mut abandoned =
+        Background::start(lab.command("profile calibrate n1").stderr(Stdio::piped()));
+    let said = BufReader::new(abandoned.0.stderr.take().unwrap()).lines().nth(1).unwrap().unwrap();
+    assert!(said.contains("other work would distort it"), "{said}");
     drop(abandoned);
     eventually(|| lab.listed("--all", "state").contains(&json!("finished")).then_some(()));
 
-    lab.run("profile calibrate n1 --step 2s").fails(1, "the meter read 0 W");
+    lab.run("profile calibrate n1 --step 2s --even-if-busy").fails(1, "the meter read 0 W");
     assert_eq!(lab.json("profile list")[0]["measured"], Value::Null);
 }

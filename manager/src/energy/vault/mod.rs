@@ -10,6 +10,7 @@ mod shelf;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use eridis_energy::{Meter, Reading, Series};
@@ -42,6 +43,8 @@ const FOLDER: &str = "energy";
 
 /// Bounds the memory that readings take, and the time to read the log at a start.
 const MOST_LOGGED: usize = 4_000_000;
+/// A very large site logs more, since its segments would be too short to compress.
+const SHORTEST_SEGMENT: usize = 300;
 /// Enough to compress a full log. Readings stop long before bookings would.
 const ROOM_FOR_READINGS: u64 = 128 << 20;
 const ROOM_FOR_RECORDS: u64 = 32 << 20;
@@ -73,7 +76,19 @@ pub struct Vault {
 }
 
 impl Vault {
+    /// Blocks.
     pub fn open(directory: Arc<Directory>) -> Result<Self, Error> {
+        let path = directory.join(FOLDER);
+        // sled panics on some kinds of damage.
+        let cause = match catch_unwind(AssertUnwindSafe(|| Self::load(directory))) {
+            Ok(Err(Error::Damaged { cause, .. })) => cause,
+            Ok(loaded) => return loaded,
+            Err(_) => "they cannot be read".into(),
+        };
+        Err(Error::DamagedReadings { path, cause })
+    }
+
+    fn load(directory: Arc<Directory>) -> Result<Self, Error> {
         let path = directory.join(FOLDER);
         directory::create(&path).map_err(Error::file(&path))?;
         // First, so that opening the tree syncs their names too.
@@ -129,7 +144,7 @@ impl Vault {
     }
 
     pub fn log_is_full(&self) -> bool {
-        self.logged_count >= MOST_LOGGED
+        self.logged_count >= MOST_LOGGED.max(self.logged.len() * SHORTEST_SEGMENT)
     }
 
     /// Moves the log into segments. A crash before it is cleared only repeats readings.
@@ -138,7 +153,7 @@ impl Vault {
             return Ok(());
         }
         for (node, meters) in std::mem::take(&mut self.logged) {
-            self.put(&key(METERED, node, Time(0)), &node);
+            self.put_once(&key(METERED, node, Time(0)), &node)?;
             for (meter, readings) in meters {
                 let series = Series::new(readings);
                 for readings in series.readings().chunk_by(same_hour) {
@@ -147,7 +162,7 @@ impl Vault {
             }
         }
         for (node, hour) in self.unthinned.keys().copied().collect_vec() {
-            self.put(&key(UNTHINNED, node, hour.start()), &(node, hour));
+            self.put_once(&key(UNTHINNED, node, hour.start()), &(node, hour))?;
         }
         self.shelf.sync().map_err(self.file_error())?;
         self.commit()?;
@@ -188,6 +203,13 @@ impl Vault {
     /// Only for a record that is new, or that fits one chunk.
     fn put(&mut self, key: &[u8], value: &impl Serialize) {
         self.tree.insert(key, &encode(value));
+    }
+
+    fn put_once(&mut self, key: &[u8], value: &impl Serialize) -> Result<(), Error> {
+        if self.tree.get(key)?.is_none() {
+            self.put(key, value);
+        }
+        Ok(())
     }
 
     fn file_error(&self) -> impl Fn(std::io::Error) -> Error {

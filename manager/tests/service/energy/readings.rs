@@ -126,3 +126,25 @@ async fn readings_are_thinned_without_changing_the_energy_and_then_expire() {
     eventually(async || lab.measured_wh(T0, T0 + 2 * HOUR).await, |&energy| energy == 0.0).await;
     assert_eq!(lab.receipt(&id, 1.0).await, receipt);
 }
+
+#[tokio::test]
+async fn damaged_readings_cost_their_own_coverage_and_no_receipt() {
+    let lab = Lab::new(site(1)).await;
+    let token = lab.meter_token("n1", "").await;
+    let id = lab.book_now(Size::Nodes(1), 36).await;
+    lab.run_until(T0 + 36).await;
+    lab.send(&token, vec![steady("n1", T0..=T0 + 36, 100.0)]).await;
+    let receipt = lab.receipt(&id, 1.0).await;
+
+    let host = lab.stop().await;
+    for file in host.data.path().join("energy/readings").read_dir().unwrap() {
+        std::fs::write(file.unwrap().path(), [7; 500]).unwrap();
+    }
+    let lab = host.start(None).await;
+    assert_eq!(lab.measured_wh(T0, T0 + 36).await, 0.0);
+    assert_eq!(lab.receipt(&id, 1.0).await, receipt);
+
+    let host = lab.stop().await;
+    std::fs::remove_dir_all(host.data.path().join("energy")).unwrap();
+    assert_eq!(host.start(None).await.receipt(&id, 1.0).await, receipt);
+}

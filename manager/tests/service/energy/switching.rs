@@ -26,7 +26,8 @@ async fn calibrate(reader: &str, hostlist: &str) -> (Profile, String) {
     let token = if reader == "n1" { own } else { plant.meter_token(reader, hostlist).await };
     let meter = plant.connect(&token).await;
 
-    let request = CalibrateRequest { node: "n1".into(), step: Some(duration(40)) };
+    let request =
+        CalibrateRequest { node: "n1".into(), step: Some(duration(40)), even_if_busy: false };
     let news = plant.admin.0.profiles().calibrate(request).await.unwrap().into_inner();
     let heard = tokio::spawn(futures::TryStreamExt::try_collect::<Vec<_>>(news));
     let read = async || {
