@@ -125,7 +125,9 @@ fn a_skewed_clock_is_reported() {
 fn an_order_that_comes_late_is_not_carried_out() {
     let pair = Pair::start("");
     pair.clock.lags.store(true, SeqCst);
-    assert!(eventually(|| pair.sleep(false).err()).contains("did not answer"));
+    // The answer to a report may be the first message that comes late.
+    let error = eventually(|| pair.sleep(false).err());
+    assert!(error.contains("did not answer") || error.contains("not connected"), "{error}");
     eventually(|| pair.sleep(false).ok());
 }
 
