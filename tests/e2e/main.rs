@@ -7,6 +7,7 @@ mod bench;
 mod booking;
 mod clock;
 mod crash;
+mod datasets;
 mod demo;
 #[allow(dead_code, reason = "the tests of the devices use the rest")]
 #[path = "../../devices/tests/devices/emulators/mod.rs"]

@@ -1,10 +1,7 @@
-//! `eridis replay`. The ignored tests need the real traces, in the folder `ERIDIS_DATASETS`.
+//! `eridis replay`.
 
 use std::fs::{self, File};
-use std::path::{Path, PathBuf};
-use std::process::Command;
 
-use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::harness::{Outcome, eridis, run};
@@ -64,87 +61,4 @@ fn bad_input_is_named_and_nothing_is_written() {
     replay(&folder, TRACE, "--out out --site lab.toml").fails(1, "lab.toml");
     replay(&folder, TRACE, "--out out --slack 5").fails(2, "with units");
     assert!(!folder.path().join("out").exists());
-}
-
-fn dataset(name: &str) -> PathBuf {
-    Path::new(&std::env::var_os("ERIDIS_DATASETS").expect("ERIDIS_DATASETS is set")).join(name)
-}
-
-#[track_caller]
-fn assert_near(figures: &Value, key: &str, expected: f64, share: f64) {
-    // The audit rounds to hundredths.
-    let near = (figures[key].as_f64().unwrap() - expected).abs() <= expected * share + 0.005;
-    assert!(near, "{key} should be near {expected}: {figures}");
-}
-
-/// Replays the yardstick's 10,000 jobs, and checks the figures against the audit's.
-fn audited(site: &str, trace: &str, policy: &str, slack: &str) -> Value {
-    let (out, trace) = (TempDir::new().unwrap(), dataset(&format!("swf/{trace}-cln.swf.gz")));
-    let finish = |command: &mut Command| {
-        command.arg("--site").arg(dataset(&format!("../sites/{site}.toml")));
-        command.arg("--carbon").arg(dataset("carbon/lwa_ger_ci_2020.csv.gz"));
-        run(command.args(["--limit", "10000", "--start", "2020-01-01T00:00:00"])).json()
-    };
-    let policy = policy.replace(':', " --idle-timeout ").replace("600", "10m");
-    let mut replay = eridis(&format!("replay --json --policy {policy} --slack {slack}s"));
-    let figures = finish(replay.arg(&trace).arg("--out").arg(out.path()));
-    let mut audit = Command::new(dataset("../tools/audit"));
-    let audit = finish(audit.arg(out.path()).arg("--trace").arg(trace).args(["--slack", slack]));
-    for key in
-        ["jobs", "energy_kwh", "avoidable_kwh", "carbon_kg", "boots", "mean_wait_s", "late_jobs"]
-    {
-        assert_near(&figures, key, audit[key].as_f64().unwrap(), 1e-6);
-    }
-    figures
-}
-
-fn meets_the_yardstick(site: &str, trace: &str) {
-    let yardstick = fs::read_to_string(dataset("../yardstick.tsv")).unwrap();
-    let rows = yardstick.lines().map(|row| row.split('\t').collect::<Vec<_>>());
-    let rows: Vec<_> =
-        rows.filter(|row| row[0] == site && !["late", "greenest"].contains(&row[1])).collect();
-    assert_eq!(rows.len(), 5);
-    for row in rows {
-        let figures = audited(site, trace, row[1], row[2]);
-        assert_near(&figures, "energy_kwh", row[3].parse().unwrap(), 0.01);
-        assert_near(&figures, "avoidable_kwh", row[4].parse().unwrap(), 0.15);
-        if row[1] == "paper" {
-            let green = audited(site, trace, "green", row[2]);
-            let [green, paper] = [green, figures].map(|it| it["avoidable_kwh"].as_f64().unwrap());
-            assert!(green <= paper, "with {} s of slack: green {green}, paper {paper}", row[2]);
-        }
-    }
-}
-
-macro_rules! yardstick {
-    ($($site:ident: $trace:literal,)*) => {$(
-        #[test]
-        #[ignore = "needs ERIDIS_DATASETS and Python"]
-        fn $site() {
-            super::meets_the_yardstick(stringify!($site), $trace);
-        }
-    )*};
-}
-
-mod meets_the_yardstick_on {
-    yardstick! {
-        nasa: "NASA-iPSC-1993-3.1",
-        kth: "KTH-SP2-1996-2.1",
-        lpc: "LPC-EGEE-2004-1.2",
-        atlas: "LLNL-Atlas-2006-2.1",
-        hpc2n: "HPC2N-2002-2.1",
-    }
-}
-
-#[test]
-#[ignore = "needs ERIDIS_DATASETS"]
-fn real_slurm_and_batsim_logs_replay() {
-    for (log, jobs) in [
-        ("sacct/ubccr_micro_cluster_slurm_acct.out", 444),
-        ("sacct/ubccr_sacct_dump2101.log", 6),
-        ("sacct/ubccr_sacct_submitline_multiline.log", 2),
-        ("batsim/medium_late.json", 801),
-    ] {
-        assert_eq!(run(eridis("replay --json").arg(dataset(log))).json()["jobs"], jobs, "{log}");
-    }
 }
