@@ -83,9 +83,12 @@ impl Viewer {
         let address = address_of(self.inventory.name(node), self.inventory.group(node)?);
         // Where no agent makes an account, the user's own is all that there is.
         let made = || self.agents.may_enforce(node).then(|| account::made_for(user));
-        Some(match self.users.get(user)?.1.clone().or_else(made) {
-            Some(account) => format!("ssh {account}@{address}"),
-            None => format!("ssh {address}"),
+        let account = self.users.get(user)?.1.clone().or_else(made);
+        let account = account.map(|account| account + "@").unwrap_or_default();
+        // An IPv6 address has more than one colon.
+        Some(match address.split_once(':').filter(|(_, port)| !port.contains(':')) {
+            Some((host, port)) => format!("ssh -p {port} {account}{host}"),
+            None => format!("ssh {account}{address}"),
         })
     }
 }
