@@ -64,7 +64,7 @@ impl State {
                     self.core.cleaning.extract_if(..=(at, *id), |(_, of), _| of == id).next();
                 self.vacate(&done.expect("only what is being cleaned is cleaned").1);
             }
-            Event::Metered { .. } => {}
+            Event::Amended { .. } => {}
             Event::Slept(nodes) => self.begin_shutdown(nodes, at),
             Event::Woke(nodes) => self.begin_boot(nodes, at),
             Event::NodesChanged { nodes, change } => self.apply_node_change(nodes, change, at),

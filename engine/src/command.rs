@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Agent, Claim, Estimate, Interval, NodeSet, Profile, Receipt, Reservation, ReservationId, Role,
-    Site, Status, Terms, Time, TokenDigest, User, UserName,
+    Agent, Amendment, Claim, Estimate, Interval, NodeSet, Profile, Receipt, Reservation,
+    ReservationId, Role, Site, Status, Terms, Time, TokenDigest, User, UserName,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -69,10 +69,10 @@ pub enum Command {
         name: String,
         profile: Option<Profile>,
     },
-    /// Replaces the receipt of a reservation that is over.
-    Meter {
+    /// Adds to the record of a reservation that is over.
+    Amend {
         id: ReservationId,
-        receipt: Receipt,
+        amendment: Amendment,
     },
     /// The system clock jumped. No running booking ends and no node sleeps until it is confirmed.
     DoubtClock,
@@ -165,9 +165,9 @@ pub enum Event {
     /// The clean-up time after a closed reservation is over.
     Cleaned(ReservationId),
     /// For a reservation that has left memory, so only a store has anything to do.
-    Metered {
+    Amended {
         id: ReservationId,
-        receipt: Receipt,
+        amendment: Amendment,
     },
     /// The nodes begin to shut down.
     Slept(NodeSet),

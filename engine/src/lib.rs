@@ -43,8 +43,8 @@ pub use profile::{Profile, Transition};
 pub use refusal::{Refusal, RefusalKind};
 pub use requests::RequestRecord;
 pub use reservation::{
-    Claim, Estimate, Notice, Placement, Receipt, Reservation, ReservationId, Share, Size, Status,
-    Terms, Timing,
+    Amendment, Claim, Estimate, Notice, Placement, Receipt, Reservation, ReservationId, Share,
+    Size, Status, Terms, Timing,
 };
 pub use site::{Labels, Limits, NodeGroup, Policy, PowerDriver, PowerRules, Site};
 pub use state::State;

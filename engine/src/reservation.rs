@@ -209,6 +209,14 @@ impl Placement {
     }
 }
 
+/// What is learned of a reservation only after it is over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Amendment {
+    /// Over the same time as the one that it replaces.
+    Receipt(Receipt),
+    ExitStatus(i32),
+}
+
 /// Something that the owner should know.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Notice {
@@ -253,5 +261,12 @@ impl Reservation {
 
     pub fn claims_in_use(&self) -> Vec<Claim> {
         self.placement.claims_in_use()
+    }
+
+    pub fn amend(&mut self, amendment: Amendment) {
+        match amendment {
+            Amendment::Receipt(receipt) => self.receipt = Some(receipt),
+            Amendment::ExitStatus(status) => self.exit_status = Some(status),
+        }
     }
 }

@@ -17,8 +17,7 @@ impl State {
         match (change, over.status) {
             (Change::Confirm | Change::Release, Status::Finished)
             | (Change::Decline | Change::Cancel, Status::Declined | Status::Expired)
-            | (Change::Cancel, Status::Cancelled)
-            | (Change::CommandEnded(_), _) => Ok(()),
+            | (Change::Cancel, Status::Cancelled) => Ok(()),
             (Change::Confirm, Status::Expired) => Err(Refusal::HoldExpired(over.id)),
             _ => Err(wrong_state(over, "it can no longer change, so make a new one")),
         }

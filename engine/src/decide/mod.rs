@@ -49,9 +49,9 @@ impl State {
             Command::PausePower(paused) => Vec::from_iter(
                 (paused != self.power_paused()).then_some(Event::PowerPaused(paused)),
             ),
-            Command::Meter { id, receipt } => {
+            Command::Amend { id, amendment } => {
                 let is_over = id.0 <= self.core.last_id && self.book.get(id).is_none();
-                Vec::from_iter(is_over.then_some(Event::Metered { id, receipt }))
+                Vec::from_iter(is_over.then_some(Event::Amended { id, amendment }))
             }
             Command::DoubtClock => {
                 Vec::from_iter((!self.clock_in_doubt()).then_some(Event::ClockDoubted))

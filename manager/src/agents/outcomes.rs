@@ -1,6 +1,6 @@
 //! How the commands of bookings ended.
 
-use eridis_engine::{Actor, Change, Command, NodeId, Reservation, ReservationId};
+use eridis_engine::{Actor, Amendment, Change, Command, NodeId, Reservation, ReservationId};
 use eridis_proto::v1::CommandOutcome;
 
 use super::command_node;
@@ -8,7 +8,7 @@ use crate::error::Failure;
 use crate::writer::Writer;
 
 /// Says whether the agent of `node` may forget `outcome`: it is stored, or it never will be.
-pub async fn store(writer: &Writer, node: NodeId, mut outcome: CommandOutcome) -> bool {
+pub async fn store(writer: &Writer, node: NodeId, outcome: CommandOutcome) -> bool {
     let Ok(id) = outcome.reservation_id.parse().map(ReservationId) else { return true };
     let ran_here = move |reservation: &Reservation| {
         // One that was released in its first second has no claim in use.
@@ -21,20 +21,16 @@ pub async fn store(writer: &Writer, node: NodeId, mut outcome: CommandOutcome) -
         move |live, outlet| Ok(if live.is_some() { live } else { outlet.store.archived(id)? }),
     );
     match live_or_archived.await {
-        Ok(Some(reservation)) if ran_here(&reservation) => {
-            // The record of a booking that is over no longer takes an exit status.
-            if !reservation.status.is_live() && reservation.exit_status.is_none() {
-                let line = format!("\neridis: exit status {}\n", outcome.exit_status);
-                outcome.output.extend(line.bytes());
-            }
-        }
+        Ok(Some(reservation)) if ran_here(&reservation) => {}
         found => return found.is_ok(),
     }
     let ended = writer.run(move |ledger| {
         ledger.keep_output(id, outcome.output)?;
-        let change = Change::CommandEnded(outcome.exit_status);
-        ledger.execute(&Actor::System, Command::Change { id, change })
+        let command = match ledger.state().reservation(id) {
+            Some(_) => Command::Change { id, change: Change::CommandEnded(outcome.exit_status) },
+            None => Command::Amend { id, amendment: Amendment::ExitStatus(outcome.exit_status) },
+        };
+        ledger.execute(&Actor::System, command)
     });
-    // The engine refuses if the booking was over first. The output is kept all the same.
     matches!(ended.await, Ok(_) | Err(Failure::Refused(_)))
 }

@@ -1,7 +1,7 @@
 //! Receipts from readings, which are made again whenever late readings bear on them.
 
 use eridis_energy::Tally;
-use eridis_engine::{Actor, Command, Receipt, Reservation, Share, Status, Time};
+use eridis_engine::{Actor, Amendment, Command, Receipt, Reservation, Share, Status, Time};
 
 use super::Energy;
 use super::accounts::{Scope, Usage};
@@ -52,7 +52,7 @@ impl Energy {
         // Coverage falls only where energy has expired, and that must not undo a receipt.
         let is_better = |old: Receipt| receipt != old && receipt.coverage_ppm >= old.coverage_ppm;
         if receipt.coverage_ppm > 0 && over.receipt.is_some_and(is_better) {
-            let meter = Command::Meter { id, receipt };
+            let meter = Command::Amend { id, amendment: Amendment::Receipt(receipt) };
             self.writer.run(move |ledger| ledger.execute(&Actor::System, meter)).await?;
         }
         Ok(())

@@ -5,13 +5,15 @@ mod output;
 mod power_log;
 mod tree;
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use eridis_engine::{Event, Receipt, Reservation, ReservationId, Time};
+use eridis_engine::{Amendment, Event, Reservation, ReservationId, Time};
+use itertools::Itertools;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -94,32 +96,37 @@ impl Store {
         Ok(size)
     }
 
-    /// Adds `entry` to the journal, and the reservations that it closes to the archive.
+    /// Adds `entry` to the journal, and to the archive what it closes and amends.
     pub fn commit<'a>(
         &mut self,
         entry: &Entry,
         closed: impl Iterator<Item = &'a Reservation>,
+        amendments: impl Iterator<Item = (ReservationId, Amendment)>,
     ) -> Result<(), Error> {
         self.index += 1;
         self.tree.insert(&key(JOURNAL, self.index), &entry.0);
+        let mut amendments = amendments.into_group_map();
         for reservation in closed {
-            self.tree.insert(&key(ARCHIVE, reservation.id.0), &encode(reservation));
+            let mut reservation = Cow::Borrowed(reservation);
+            for amendment in amendments.remove(&reservation.id).unwrap_or_default() {
+                reservation.to_mut().amend(amendment);
+            }
+            self.tree.insert(&key(ARCHIVE, reservation.id.0), &encode(&reservation));
             self.tree.insert(&key(&by_owner(&reservation.owner), reservation.id.0), &[]);
             if let Some(receipt) = reservation.receipt {
                 self.tree.insert(&by_end(receipt.interval.end, reservation.id), &[]);
             }
         }
+        for (id, amendments) in amendments {
+            let Some(mut over) = self.archived(id)? else { continue };
+            amendments.into_iter().for_each(|amendment| over.amend(amendment));
+            let key = key(ARCHIVE, id.0);
+            self.tree.replace(&key, &[(key.clone(), encode(&over))].into())?;
+        }
         self.tree.commit()?;
         // Not synced: a witness that lags, or that a power cut lost, only proves less.
         let witnessed = self.witness.write_all_at(&self.index.to_be_bytes(), 0);
         witnessed.map_err(Error::file(self.tree.directory().path()))
-    }
-
-    /// Stages a new receipt, over the same time, for a reservation that is in the archive.
-    pub fn stage_receipt(&mut self, id: ReservationId, receipt: Receipt) -> Result<(), Error> {
-        let Some(over) = self.archived(id)? else { return Ok(()) };
-        let (key, record) = (key(ARCHIVE, id.0), Reservation { receipt: Some(receipt), ..over });
-        self.tree.replace(&key, &[(key.clone(), encode(&record))].into())
     }
 
     pub fn archived(&self, id: ReservationId) -> Result<Option<Reservation>, Error> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 
-use eridis_engine::{Receipt, Reservation, ReservationId};
+use eridis_engine::{Amendment, Reservation, ReservationId};
 
 use super::outlet::{Outlet, Roster};
 use crate::Error;
@@ -16,8 +16,7 @@ const LARGE_COMMIT: usize = 256;
 /// Something that others may learn only once all that came before it is committed.
 pub enum Effect {
     Changed(Arc<Reservation>),
-    /// A new receipt for a reservation that is over.
-    Metered(ReservationId, Receipt),
+    Amended(ReservationId, Amendment),
     Roster(Roster),
     /// Some nodes may have to be switched, or a second has passed.
     Power,
@@ -66,21 +65,20 @@ pub fn commit(batch: Batch, outlet: &mut Outlet) -> Result<(), Error> {
     if batch.entry.len() > 0 || !batch.outputs.is_empty() || !batch.power_log.is_empty() {
         outlet.store.stage_power_log(&batch.power_log)?;
         outlet.store.stage_outputs(&batch.outputs)?;
-        for effect in &batch.effects {
-            if let &Effect::Metered(id, receipt) = effect {
-                outlet.store.stage_receipt(id, receipt)?;
-            }
-        }
+        let amendments = batch.effects.iter().filter_map(|effect| match effect {
+            Effect::Amended(id, amendment) => Some((*id, *amendment)),
+            _ => None,
+        });
         let closed = batch.effects.iter().filter_map(|effect| match effect {
             Effect::Changed(reservation) if !reservation.status.is_live() => Some(&**reservation),
             _ => None,
         });
-        outlet.store.commit(&batch.entry, closed)?;
+        outlet.store.commit(&batch.entry, closed, amendments)?;
     }
     for effect in batch.effects {
         match effect {
             Effect::Changed(reservation) => outlet.publish(reservation),
-            Effect::Metered(..) => {}
+            Effect::Amended(..) => {}
             Effect::Roster(roster) => drop(outlet.roster.send_replace(roster)),
             Effect::Power => outlet.power.send_replace(()),
             Effect::Reply(reply) => reply(outlet),

@@ -220,7 +220,7 @@ impl Ledger {
         let effects = &mut self.batch.effects;
         match event {
             Accounted { .. } | Cleaned(_) | CommandEnded { .. } => {}
-            Metered { id, receipt } => effects.push(Effect::Metered(*id, *receipt)),
+            Amended { id, amendment } => effects.push(Effect::Amended(*id, *amendment)),
             Booked(_)
             | Confirmed(_)
             | Changed { .. }

@@ -144,8 +144,7 @@ fn a_command_runs_once_through_restarts_and_frees_the_node() {
     let id = node.open(&token, &format!("--nodes 1 -- {endless}"));
     until(|| sleeps(1002));
     node.close(&id);
-    let output = || node.lab.run(&format!("output {id}")).stdout;
-    until(|| output() == "so far\n\neridis: exit status 137\n");
+    assert_eq!(ended(&id), (137, "so far\n".into()));
     until(|| sh("ls /var/lib/eridis-access/commands").is_empty());
 }
 
