@@ -36,6 +36,13 @@ impl Amount {
             && self.disk <= room.disk
     }
 
+    /// A slice that states no memory takes its cores' share, so that it cannot crowd out the others.
+    pub(crate) fn on_node_with(self, capacity: Self) -> Self {
+        let share =
+            u128::from(capacity.memory) * u128::from(self.cores) / u128::from(capacity.cores);
+        Self { memory: if self.memory == 0 { share as u64 } else { self.memory }, ..self }
+    }
+
     /// The share of cores in use or, on a node with GPUs, the mean of that and the share of GPUs.
     pub fn load_on(self, capacity: Self) -> Load {
         let share =

@@ -115,9 +115,9 @@ impl State {
 
         let booked = Interval::lasting(start, duration);
         let interval = Interval::new(start - lead, booked.end + cleanup);
-        let claims = vec![Claim { nodes, share: planner.search.share, interval }];
+        let claims = vec![Claim { nodes, share: selection.share, interval }];
         let running = self.running_energy(&within(&claims, booked), Standing::Proposed);
-        let Selection { taken, passed_over, added, switching } = selection;
+        let Selection { taken, passed_over, added, switching, .. } = selection;
         Ok(Placement {
             booked,
             claims,

@@ -14,7 +14,6 @@ pub(super) struct Search<'a> {
     pub agenda: &'a Agenda,
     pub now: Time,
     pub duration: Seconds,
-    pub share: Share,
     /// The weight that the chosen nodes must reach together.
     pub need: u32,
     pub pools: Vec<Pool<'a>>,
@@ -26,6 +25,7 @@ pub(super) struct Pool<'a> {
     pub gaps: &'a Gaps,
     /// `None` if the whole class matches.
     only: Option<NodeSet>,
+    pub share: Share,
     /// What one node counts for: 1, or its cores when the request is for cores.
     pub weight: u32,
     /// What the booking uses on an otherwise empty node, beyond the node being off.
@@ -69,8 +69,8 @@ pub(super) struct Standing<'a> {
     pub switching: Millijoules,
 }
 
-#[derive(Default)]
 pub(super) struct Selection {
+    pub share: Share,
     pub taken: Vec<NodeChoice>,
     pub passed_over: Vec<NodeChoice>,
     pub added: Millijoules,
@@ -114,11 +114,12 @@ impl<'a> Search<'a> {
         let mut in_service = 0;
         let mut available = 0;
         for (number, class, nodes) in state.inventory.split(&matching) {
-            let load = match share {
-                Share::Whole => Load::FULL,
-                Share::Slice(amount) if amount.fits_in(class.capacity) => {
-                    amount.load_on(class.capacity)
-                }
+            let (share, load) = match share {
+                Share::Whole => (share, Load::FULL),
+                Share::Slice(amount) if amount.fits_in(class.capacity) => (
+                    Share::Slice(amount.on_node_with(class.capacity)),
+                    amount.load_on(class.capacity),
+                ),
                 Share::Slice(_) => continue,
             };
             let weight = if by_cores { class.capacity.cores.min(need) } else { 1 };
@@ -129,6 +130,7 @@ impl<'a> Search<'a> {
                 class,
                 gaps: &state.agenda.gaps[number],
                 only: (nodes != class.nodes).then_some(nodes),
+                share,
                 weight,
                 work: (class.profile.power(load) - class.profile.off) * duration,
             });
@@ -138,7 +140,7 @@ impl<'a> Search<'a> {
         }
         match share {
             _ if available >= u64::from(need) => {
-                Ok(Self { agenda: &state.agenda, now, duration, share, need, pools })
+                Ok(Self { agenda: &state.agenda, now, duration, need, pools })
             }
             Share::Slice(amount) => Err(Refusal::SliceTooLarge(amount)),
             Share::Whole => Err(Refusal::TooLarge {
@@ -207,7 +209,14 @@ impl<'a> Search<'a> {
     }
 
     fn take(&self, lots: &mut [Lot<Standing>]) -> Selection {
-        let mut selection = Selection::default();
+        let (added, switching) = (Millijoules::ZERO, Millijoules::ZERO);
+        let mut selection = Selection {
+            share: Share::Whole,
+            taken: Vec::new(),
+            passed_over: Vec::new(),
+            added,
+            switching,
+        };
         let mut taken_kinds: Vec<(_, Vec<NodeSet>, Millijoules)> = Vec::new();
         let mut passed_kinds = Vec::new();
         for (lot, count) in cheapest(lots, self.need) {
@@ -224,6 +233,7 @@ impl<'a> Search<'a> {
             if count == 0 {
                 continue;
             }
+            selection.share = self.pools[pool].share;
             selection.added += lot.each * count;
             selection.switching += switching.max(Millijoules::ZERO) * count;
             match taken_kinds.iter_mut().find(|(kind, ..)| *kind == (pool, fit)) {

@@ -19,10 +19,10 @@ pub(super) struct SharedNode {
 impl Search<'_> {
     /// The matching nodes on which a slice that starts from `first` to `last` could meet another.
     pub(super) fn shared_nodes(&self, first: Time, last: Time) -> Vec<SharedNode> {
-        let Share::Slice(amount) = self.share else { return Vec::new() };
         let within = Interval::new(first, last + self.duration);
         let mut found = Vec::new();
         for (number, pool) in self.pools.iter().enumerate() {
+            let Share::Slice(amount) = pool.share else { break };
             let matching = pool.matching(&pool.class.nodes);
             let shared = matching
                 .ranges()

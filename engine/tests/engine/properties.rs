@@ -71,7 +71,7 @@ fn random_terms(rng: &mut Rng, lab: &Lab) -> Terms {
     let size = match rng.u8(..3) {
         0 => Size::Slice(Amount {
             cores: rng.u32(1..=2),
-            memory: rng.u64(..40),
+            memory: rng.u64(1..40),
             ..Amount::default()
         }),
         _ => Size::Nodes(rng.u32(1..=among.as_ref().unwrap_or(all).len().min(3))),

@@ -9,12 +9,21 @@ fn slice(cores: u32, memory: u64, terms: Terms) -> Terms {
 #[test]
 fn slices_share_a_node_until_any_axis_is_full() {
     let mut lab = Lab::new(site(2, Policy::Green));
-    for (cores, memory, node) in [(2, 40, "n1"), (2, 40, "n2"), (6, 0, "n1"), (1, 24, "n2")] {
+    for (cores, memory, node) in [(2, 40, "n1"), (2, 40, "n2"), (6, 1, "n1"), (1, 24, "n2")] {
         let booked = lab.book(slice(cores, memory, at(1, HOUR, HOUR))).unwrap();
         assert_eq!(lab.names(&booked.nodes()), node);
     }
     assert_eq!(reason(lab.book(slice(1, 1, at(1, HOUR, 60)))), "NO_ROOM");
     assert_eq!(reason(lab.book(at(1, HOUR, 60))), "NO_ROOM");
+}
+
+#[test]
+fn a_slice_that_states_no_memory_takes_its_cores_share() {
+    let mut lab = Lab::new(site(1, Policy::Green));
+    let booked = lab.book(slice(2, 0, at(1, HOUR, HOUR))).unwrap();
+    let quarter = Amount { cores: 2, memory: 16, ..Amount::default() };
+    assert_eq!(booked.placement.claims[0].share, Share::Slice(quarter));
+    assert_eq!(reason(lab.book(slice(1, 49, at(1, HOUR, HOUR)))), "NO_ROOM");
 }
 
 #[test]
