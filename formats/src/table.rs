@@ -24,6 +24,24 @@ impl Row {
     pub fn cell(&self, column: usize) -> &str {
         bare(self.cells.get(column).unwrap_or_default())
     }
+
+    /// Mends the cell in `column`, if it was split at commas between square brackets.
+    pub fn with_brackets_joined(self, column: usize) -> Self {
+        let is_open = |cell: &str| cell.rfind('[') > cell.rfind(']');
+        if !is_open(self.cell(column)) {
+            return self;
+        }
+        let mut rest = self.cells();
+        let mut cells: StringRecord = rest.by_ref().take(column).collect();
+        let (mut parts, mut open) = (Vec::new(), true);
+        while open && let Some(part) = rest.next() {
+            open = is_open(part) || !part.contains(']');
+            parts.push(part);
+        }
+        cells.push_field(&parts.join(","));
+        cells.extend(rest);
+        Self { line: self.line, cells }
+    }
 }
 
 fn bare(cell: &str) -> &str {

@@ -60,6 +60,8 @@ impl Hosts {
         } else if self.len() == hostlist::MOST_NAMES {
             return Err(Invalid(format!("a site may have at most {} nodes", self.len())));
         }
+        host.bmc = host.bmc.map(|bmc| self.without_login(bmc));
+        host.address = host.address.map(|address| self.without_login(address));
         host.address = host.address.filter(|address| *address != name);
         host.address.as_deref().map(site::check_address).transpose()?;
         match self.hosts.get(&name) {
@@ -70,6 +72,16 @@ impl Hosts {
                 self.hosts.insert(name, host);
                 Ok(())
             }
+        }
+    }
+
+    /// Drops the `root:secret@` of `https://root:secret@bmc1`. A password may hold `@` or `/`.
+    fn without_login(&mut self, address: String) -> String {
+        let Some((login, place)) = address.rsplit_once('@') else { return address };
+        self.note("a user or password before the @ of an address is left out".into());
+        match login.split_once("://").filter(|(scheme, _)| !scheme.contains(':')) {
+            Some((scheme, _)) => format!("{scheme}://{place}"),
+            None => place.into(),
         }
     }
 

@@ -114,11 +114,10 @@ fn read_table(table: &Table, input: Input, hosts: &mut Hosts) -> Result<(), File
             table.first.line
         ));
     }
-    let begins_with_name = columns.contains(&(0, Column::Name));
+    let names = columns.iter().find(|(_, column)| *column == Column::Name).map_or(0, |it| it.0);
     for row in table.rows(text, &origin) {
-        let row = row?;
-        let is_comment =
-            row.cell(0).starts_with('#') && (begins_with_name || filled_cells(&row) == 1);
+        let row = row?.with_brackets_joined(names);
+        let is_comment = row.cell(0).starts_with('#') && (names == 0 || filled_cells(&row) == 1);
         if row.cells().eq(table.first.cells()) || is_comment {
             continue;
         } else if row.cells().skip(width).any(|cell| !cell.is_empty()) {
@@ -184,7 +183,12 @@ fn add_row(row: &Row, columns: &[(usize, Column)], hosts: &mut Hosts) -> Result<
             }),
         }
     }
-    hostlist::expand(names)?.into_iter().try_for_each(|name| hosts.add(name, host.clone()))
+    let nodes = hostlist::expand(names)?;
+    if nodes.len() > 1 && host.address.is_some() {
+        let remedy = "give each node a row of its own, or leave the address empty";
+        return Err(Invalid(format!("the nodes {} have one address; {remedy}", quoted(names))));
+    }
+    nodes.into_iter().try_for_each(|name| hosts.add(name, host.clone()))
 }
 
 /// Whether `text` reads as words rather than as a hostlist.

@@ -117,6 +117,31 @@ fn a_bmc_is_only_a_comment_and_a_password_is_left_out() {
 }
 
 #[test]
+fn a_password_in_an_address_is_left_out() {
+    for (bmc, kept) in [
+        ("https://root:hunter2@bmc1", "https://bmc1"),
+        ("root:hunter2@bmc1:623", "bmc1:623"),
+        ("root:hunter2://@hunter2@bmc1", "bmc1"),
+    ] {
+        let table = format!("name,cores,bmc,ip\nn1,8,{bmc},root:hunter2@10.0.0.1");
+        let Imported { text, notes } = imported(&table).unwrap();
+        assert!(text.contains(&format!("address = \"{kept}\"")), "{text}");
+        assert!(!text.contains("hunter2") && notes[0].contains("password"), "{text}");
+    }
+}
+
+#[test]
+fn a_hostlist_needs_no_quotes_for_the_commas_in_its_brackets() {
+    for (table, names) in
+        [("name,cores\n{},32", "n[1-3,5]"), ("gpus,name,cores\n1,{},8", "r[1,2]n[1,3,5]")]
+    {
+        let [bare, quoted] = [names.to_owned(), format!("\"{names}\"")]
+            .map(|cell| loaded(imported(&table.replace("{}", &cell))));
+        assert_eq!(bare, quoted);
+    }
+}
+
+#[test]
 fn a_bare_list_of_names_is_a_site() {
     for text in [
         "n1\n\nn2 # new\nserver\n",
@@ -181,6 +206,8 @@ fn what_is_unclear_is_refused_with_its_place() {
         ("name,cores\nn1,8\nn1,4", "line 3: the node n1 is described in two ways"),
         ("name,cores\nn1,8\nExported by hand", "line 3"),
         ("name,cores\nn1,n2,8", "more cells"),
+        ("name,cores\nn[1-3,8", "lacks a closing ]"),
+        ("name,ip\nn[1-3],10.0.0.1", "line 2: the nodes \"n[1-3]\" have one address"),
         ("name,ip\nn1,-oProxyCommand=x", "not a host name"),
         ("n1,8\nn2,8", "add a header"),
     ] {
