@@ -90,7 +90,8 @@ async fn apply(args: Apply, json: bool) -> anyhow::Result<()> {
         (_, true) => "Not applied.",
         (_, false) => "Nothing to change.",
     };
-    output::emit(json, &to_json(&preview, accepted), || match asks || !preview.differs {
+    let has_no_news = !preview.differs && preview.warnings.is_empty();
+    output::emit(json, &to_json(&preview, accepted), || match asks || has_no_news {
         true => outcome.into(),
         false => format!("{}\n\n{outcome}", to_text(&preview)),
     })?;
@@ -120,7 +121,8 @@ fn to_text(preview: &ApplySiteResponse) -> String {
         .chain([("Remove", preview.removed.clone())])
         .chain(preview.changed.iter().map(|changed| ("Change", nodes(changed))))
         .chain([("Rules", lines(&preview.rules))])
-        .chain([("Bookings in the way", preview.in_the_way.join(", "))]);
+        .chain([("Bookings in the way", preview.in_the_way.join(", "))])
+        .chain(preview.warnings.iter().map(|warning| ("Warning", warning.clone())));
     let rows: Vec<_> = rows.filter(|(_, text)| !text.is_empty()).collect();
     match rows.is_empty() {
         true => "Only the order or the grouping of nodes changes.".into(),
@@ -146,5 +148,6 @@ fn to_json(preview: &ApplySiteResponse, applied: bool) -> Value {
         "changed": nodes(&preview.changed),
         "rules": differences(&preview.rules),
         "in_the_way": preview.in_the_way,
+        "warnings": preview.warnings,
     })
 }

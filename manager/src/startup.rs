@@ -32,6 +32,8 @@ pub fn open(
     }
     ledger.check_room();
     ledger.advance();
+    let running = ledger.state().inventory();
+    let warnings = eridis_formats::site::warnings(running, site.as_ref().unwrap_or(running.site()));
     if let Some(site) = site {
         let stored = ledger.state().site();
         let replaces = !stored.groups.is_empty() && *stored != site;
@@ -45,6 +47,7 @@ pub fn open(
             );
         }
     }
+    warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     let site = ledger.state().site();
     match ledger.state().inventory().nodes().len() {
         0 => {

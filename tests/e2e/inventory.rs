@@ -111,3 +111,14 @@ fn only_an_operator_with_a_sound_file_changes_the_site() {
     apply(&lab, "[[nodes]]\nnames = \"n1\"\ncoers = 2", "--yes").fails(1, "next.toml, line 3");
     assert_eq!(node_count(&lab), 6);
 }
+
+#[test]
+fn a_profile_that_no_node_uses_is_pointed_out() {
+    let lab = Lab::start();
+    let site = lab.run("site show").text();
+    let profile = &site[site.find("[profiles.").unwrap()..site.find("[[nodes]]").unwrap()];
+    let next = profile.replace("[profiles.", "[profiles.own-") + "[[nodes]]\nnames = 'n[1-4]'";
+    let preview = apply(&lab, &next, "--dry-run").text();
+    assert!(preview.contains("no node uses [profiles.own-"), "{preview}");
+    assert_eq!(apply(&lab, &without_n4(), "--dry-run --json").json()["warnings"], json!([]));
+}

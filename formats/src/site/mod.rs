@@ -5,6 +5,7 @@ mod changes;
 mod power;
 mod profile;
 mod values;
+mod warnings;
 pub(crate) mod write;
 
 use std::collections::{BTreeMap, HashSet};
@@ -24,6 +25,7 @@ use values::{Fault, Setting, optional};
 
 pub use built_in::{GENERIC_PROFILE, generic as generic_profile};
 pub use changes::{Changes, Difference, changes};
+pub use warnings::warnings;
 pub use write::to_toml;
 
 pub const POLICIES: [&str; 4] = ["green", "paper", "timer", "always-on"];

@@ -30,7 +30,7 @@ impl InventoryService for Api {
         let seen = self.inventory_for(&caller.actor)?;
         let before = seen.clone();
         let compared = off_the_runtime(move || {
-            site::parse(&toml, &file_name).map(|site| (preview(before.site(), &site), site))
+            site::parse(&toml, &file_name).map(|site| (preview(&before, &site), site))
         });
         let (mut reply, site) = compared.await?.map_err(status::bad_site)?;
         if !reply.differs {
@@ -55,6 +55,7 @@ impl InventoryService for Api {
             reply.refusal = refusal.to_string();
         } else if !validate_only {
             tracing::info!(by = %caller.actor.name(), "site changed");
+            reply.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         }
         Ok(Response::new(reply))
     }
@@ -81,7 +82,8 @@ fn etag(toml: &str) -> String {
     hex::encode(&sha256(toml.as_bytes())[..12])
 }
 
-fn preview(before: &Site, after: &Site) -> ApplySiteResponse {
+fn preview(running: &Inventory, after: &Site) -> ApplySiteResponse {
+    let before = running.site();
     let site::Changes { added, removed, changed, rules } = site::changes(before, after);
     let nodes = |(hostlist, how)| NodeChanges { hostlist, differences: differences(how) };
     ApplySiteResponse {
@@ -91,6 +93,7 @@ fn preview(before: &Site, after: &Site) -> ApplySiteResponse {
         removed,
         changed: changed.into_iter().map(nodes).collect(),
         rules: differences(rules),
+        warnings: site::warnings(running, after),
         ..<_>::default()
     }
 }
