@@ -1,7 +1,7 @@
 //! `eridis energy`.
 
 use anyhow::Context;
-use eridis_engine::Time;
+use eridis_engine::{Interval, Time};
 use eridis_formats::typed;
 use eridis_proto::v1::{
     Energy, EnergyRow, GetEnergyReportRequest, GetEnergyReportResponse, Grouping,
@@ -16,11 +16,12 @@ use crate::times;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
-Days, and times with no offset, are in the site's time zone. `-7d` is seven days ago.
+Times look back: `-7d` is seven days ago, and `10:50` or `monday` is the last one. They are in your
+time zone. A day alone is that whole day in the site's zone, as in the rows of --by day.
 
 Examples:
   eridis energy
-  eridis energy --by user --from 2027-03-01 --to 2027-04-01 --csv > march.csv
+  eridis energy --by user --from 2027-03-01 --to 2027-03-31 --csv > march.csv
   eridis energy --by day --from -7d")]
 pub struct Args {
     /// What each row stands for
@@ -29,7 +30,7 @@ pub struct Args {
     /// The start of the report [default: 30 days before its end]
     #[arg(long, value_name = "TIME", allow_hyphen_values = true, value_parser = typed_time)]
     from: Option<String>,
-    /// The first instant that is left out [default: now]
+    /// The end of the report; a day alone is included [default: now]
     #[arg(long, value_name = "TIME", allow_hyphen_values = true, value_parser = typed_time)]
     to: Option<String>,
     /// Print CSV, in watt-hours
@@ -45,23 +46,23 @@ enum By {
     Day,
 }
 
-/// The site's zone is not known yet, so this only checks the spelling.
+/// The manager's time and the site's zone are not known yet, so this only checks the spelling.
 fn typed_time(text: &str) -> anyhow::Result<String> {
-    past_time(text, times::now(), &TimeZone::UTC).map(|_| text.into())
-}
-
-fn past_time(text: &str, now: Time, zone: &TimeZone) -> anyhow::Result<Time> {
-    Ok(match text.trim().strip_prefix('-') {
-        Some(ago) => now - typed::duration(ago)?,
-        None => typed::time(text, now, zone)?,
-    })
+    if typed::past_day(text, times::now(), &TimeZone::UTC).is_none() {
+        typed::past_time(text, times::now(), &TimeZone::system())?;
+    }
+    Ok(text.into())
 }
 
 pub async fn run(client: &Client, args: Args) -> anyhow::Result<()> {
     let status = client.status().await?;
     let zone = TimeZone::get(&status.timezone).context("the site's time zone is unknown here")?;
-    let parse = |text: Option<String>| {
-        let time = text.map(|text| past_time(&text, times::from_api(status.time), &zone));
+    let now = times::from_api(status.time);
+    let parse = |text: Option<String>, edge: fn(Interval) -> Time| {
+        let time = text.map(|text| match typed::past_day(&text, now, &zone) {
+            Some(day) => Ok(edge(day)),
+            None => typed::past_time(&text, now, &TimeZone::system()),
+        });
         time.transpose().map(|time| time.map(times::to_api))
     };
     let (by, heading) = match args.by {
@@ -70,8 +71,8 @@ pub async fn run(client: &Client, args: Args) -> anyhow::Result<()> {
         By::Node => (Grouping::Node, "node"),
         By::Day => (Grouping::Day, "day"),
     };
-    let request =
-        GetEnergyReportRequest { by: by.into(), from: parse(args.from)?, to: parse(args.to)? };
+    let (from, to) = (parse(args.from, |day| day.start)?, parse(args.to, |day| day.end)?);
+    let request = GetEnergyReportRequest { by: by.into(), from, to };
     let reply = client.connection.energy().get_energy_report(request).await?.into_inner();
     let report =
         Report { by: args.by, heading, total: reply.total.clone().unwrap_or_default(), reply };
@@ -154,6 +155,7 @@ impl Report {
             "to": times::rfc3339(self.reply.to),
             "rows": rows.collect_vec(),
             "total": sums(&self.total),
+            "simulated": Some(&self.reply.simulated).filter(|nodes| !nodes.is_empty()),
         })
     }
 
@@ -195,6 +197,10 @@ impl Report {
                 "Switching nodes off saved {}, against their profiles' idle power.",
             ),
             (
+                -self.total.saved_wh,
+                "Switching nodes off cost {} more than their profiles' idle power.",
+            ),
+            (
                 self.total.would_save_wh,
                 "Switching the nodes that have no real power driver would have saved {} (modelled).",
             ),
@@ -203,8 +209,15 @@ impl Report {
                 "Meters of CPUs and GPUs saw {}, which is not added to the figures above.",
             ),
         ];
-        let notes = notes.into_iter().filter(|&(figure, _)| figure != 0.0);
-        let notes = notes.map(|(figure, note)| note.replace("{}", &energy(figure))).join("\n");
+        let notes = notes.into_iter().filter(|&(figure, _)| figure > 0.0);
+        let notes = notes.map(|(figure, note)| note.replace("{}", &energy(figure)));
+        let simulated = (!self.reply.simulated.is_empty()).then(|| {
+            let nodes = output::brief(&self.reply.simulated);
+            format!(
+                "Power is simulated for {nodes}: nothing is really switched, so they count as on."
+            )
+        });
+        let notes = simulated.into_iter().chain(notes).join("\n");
         format!("From {from} to {to}\n\n{}\n\n{site}\n\n{notes}", self.table())
     }
 

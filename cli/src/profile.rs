@@ -66,8 +66,11 @@ async fn calibrate(client: &Client, request: CalibrateRequest) -> anyhow::Result
             let mut value = to_json(&profile);
             value["skipped"] = skipped.into();
             return output::emit(client.json, &value, || {
-                let (table, name) = (to_text(&profile), &profile.name);
-                format!("{table}\n\nIt is in force. `eridis profile reset {name}` undoes that.")
+                let (table, ProfileStatus { name, hostlist, .. }) = (to_text(&profile), &profile);
+                format!(
+                    "{table}\n\nIt is in force for {hostlist}. `eridis profile reset {name}` \
+                     undoes that."
+                )
             });
         }
         output::note(times::with_local_times(&(news.progress + &news.skipped)));

@@ -108,7 +108,9 @@ pub fn account(
         running.extend(waiting.peeking_take_while(|one| one.interval.start <= start));
         running.retain(|one| start < one.interval.end);
         let Some(setup) = history.setup_at(start) else { continue };
-        let state = history.power.at(start).copied().unwrap_or(PowerState::On);
+        // A simulated driver leaves the machine on, whatever the power log says.
+        let state = history.power.at(start).filter(|_| setup.switched);
+        let state = state.copied().unwrap_or(PowerState::On);
         let mut stretch = Stretch::new(Interval::new(start, end), setup, state, &running, metered);
         stretch.free &= match history.uses.at(start).copied().unwrap_or_default() {
             Use::Unknown => working.at(start) != Some(&true),
@@ -178,12 +180,11 @@ impl Stretch {
             given += weight(one);
             (one.id, tally.share(given - weight(one), given, all))
         });
-        let below_idle = profile.idle * interval.length() - tally.energy();
-        let (saved, would_save) = match purpose {
-            Purpose::Booked | Purpose::Idle => Default::default(),
-            _ if setup.switched => (below_idle, Millijoules::ZERO),
-            _ => (Millijoules::ZERO, below_idle),
+        let saved = match purpose {
+            Purpose::Booked | Purpose::Idle => Millijoules::ZERO,
+            Purpose::Transition | Purpose::Off => profile.idle * interval.length() - tally.energy(),
         };
+        let would_save = Millijoules::ZERO;
         let (bookings, free) = (bookings.collect(), purpose == Purpose::Idle);
         Self { interval, purpose, tally, bookings, saved, would_save, setup: setup.clone(), free }
     }

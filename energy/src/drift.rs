@@ -34,7 +34,7 @@ impl Evidence {
         // A node that reads as good as off was switched off by hand, or its meter is dead.
         let off = stretches.last().map_or(Milliwatts::ZERO, |last| last.setup.profile.off);
         self.idle.extend(idle.filter(|idle| idle.power > off * 2));
-        let is_off = |stretch: &Stretch| stretch.purpose == Purpose::Off && stretch.setup.switched;
+        let is_off = |stretch: &Stretch| stretch.purpose == Purpose::Off;
         self.off.extend(level(stretches, &minutes, is_off));
     }
 

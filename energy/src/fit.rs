@@ -7,6 +7,8 @@ use crate::Curve;
 
 /// The share of a step that the meter must cover, in percent.
 const LEAST_COVERAGE: i64 = 70;
+/// How far the top load must lift power above idle, in percent. Less could be a meter's noise.
+const LEAST_RISE: i64 = 5;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Unfit {
@@ -15,10 +17,13 @@ pub enum Unfit {
     #[error("the meter read 0 W while the node was on; check that it measures this node")]
     Dead,
     #[error(
-        "the node drew less under load than idle; check that nothing else runs on it, and that \
-         the meter measures this node"
+        "power did not rise with load: {:.0} W idle and {:.0} W loaded; check that the meter is \
+         not stuck, that it measures this node alone, that it updates many times in a step, and \
+         that nothing else runs on the node",
+        idle.watts(),
+        loaded.watts()
     )]
-    Falling,
+    NoRise { idle: Milliwatts, loaded: Milliwatts },
     #[error("the node drew no less off than idle; check that the meter measures this node")]
     NeverOff,
 }
@@ -42,11 +47,11 @@ pub fn fit_load(
     if points.iter().any(|&(_, power)| power == Milliwatts::ZERO) {
         return Err(Unfit::Dead);
     }
-    if last * 10 < first * 9 {
-        return Err(Unfit::Falling);
-    }
     let powers = rising(points.iter().map(|&(_, power)| power));
     let (idle, most) = (powers[0], powers[powers.len() - 1]);
+    if most.0 * 100 < idle.0 * (100 + LEAST_RISE) {
+        return Err(Unfit::NoRise { idle: first, loaded: last });
+    }
     let curve = points.iter().map(|&(load, _)| load).zip(powers).skip(1);
     Ok(Profile {
         off: profile.off.min(idle),

@@ -112,7 +112,7 @@ fn split_off_clock(text: &str) -> (&str, Option<&str>) {
     }
 }
 
-fn date(text: &str, order: DateOrder) -> Result<Option<Date>, Invalid> {
+pub(crate) fn date(text: &str, order: DateOrder) -> Result<Option<Date>, Invalid> {
     const CERTAIN: [&str; 10] = [
         "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y",
         "%b %d %Y", "%B %d %Y", "%d-%b-%y",

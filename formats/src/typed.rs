@@ -1,12 +1,12 @@
 //! Durations, sizes and times as users type them.
 
-use eridis_engine::{Seconds, Time};
+use eridis_engine::{Interval, Seconds, Time};
 use jiff::Timestamp;
 use jiff::civil::{self, Date};
 use jiff::tz::TimeZone;
 
 use crate::Invalid;
-use crate::calendar::{DateOrder, Written, time_of_day};
+use crate::calendar::{DateOrder, Written, date, time_of_day};
 use crate::error::quoted;
 
 /// Reads `90s`, `1h30m`, `2d` or `0`.
@@ -88,14 +88,67 @@ fn relative(text: &str, now: civil::DateTime) -> Option<civil::DateTime> {
     if let Some(clock) = time_of_day(text) {
         return next(clock, &|_| true);
     }
-    let (word, clock) = match text.split_once(' ') {
-        Some((word, clock)) => (word, time_of_day(clock.strip_prefix("at ").unwrap_or(clock))?),
-        None => (text, civil::Time::midnight()),
-    };
+    let (word, clock) = day_and_clock(text)?;
     match word {
         "today" => Some(now.date().to_datetime(clock)),
         "tomorrow" => Some(days().nth(1)?.to_datetime(clock)),
-        _ if word.len() < 3 => None,
-        _ => next(clock, &|day| day.strftime("%A").to_string().to_lowercase().starts_with(word)),
+        _ => next(clock, &|&day| is_weekday(word, day)),
+    }
+}
+
+fn day_and_clock(text: &str) -> Option<(&str, civil::Time)> {
+    Some(match text.split_once(' ') {
+        Some((word, clock)) => (word, time_of_day(clock.strip_prefix("at ").unwrap_or(clock))?),
+        None => (text, civil::Time::midnight()),
+    })
+}
+
+fn is_weekday(word: &str, day: Date) -> bool {
+    word.len() >= 3 && day.strftime("%A").to_string().to_lowercase().starts_with(word)
+}
+
+/// Like [`time`], but it also reads `-7d` and `yesterday 09:00`, and a weekday, or a time of day
+/// alone, means the last one.
+pub fn past_time(text: &str, now: Time, zone: &TimeZone) -> Result<Time, Invalid> {
+    let lower = text.trim().to_lowercase();
+    let offset = lower.strip_prefix("now").unwrap_or(&lower).trim_start();
+    if let Some(ago) = offset.strip_prefix('-').or(lower.strip_suffix(" ago")) {
+        return Ok(now - duration(ago)?);
+    } else if let Some(local) = last(&lower, now, zone) {
+        return Written { local, offset: None }.instant(zone);
+    }
+    time(text, now, zone).map_err(|unclear| match Written::parse(text, DateOrder::DayFirst) {
+        Ok(_) => unclear,
+        Err(_) => Invalid(format!(
+            "{} is not a time; write it like -7d, 10:50, yesterday, monday 09:00 or 2027-03-01",
+            quoted(text)
+        )),
+    })
+}
+
+/// The whole day that `2027-03-01`, `yesterday` or `monday` names. `None` for any other text.
+pub fn past_day(text: &str, now: Time, zone: &TimeZone) -> Option<Interval> {
+    let word = text.trim().to_lowercase();
+    let day = match word.chars().all(char::is_alphabetic) && time_of_day(&word).is_none() {
+        true => last(&word, now, zone)?.date(),
+        false => date(text.trim(), DateOrder::Unknown).ok()??,
+    };
+    let start = |day: Date| Some(Time(zone.to_timestamp(day.at(0, 0, 0, 0)).ok()?.as_second()));
+    Some(Interval::new(start(day)?, start(day.tomorrow().ok()?)?))
+}
+
+fn last(text: &str, now: Time, zone: &TimeZone) -> Option<civil::DateTime> {
+    let now = zone.to_datetime(Timestamp::from_second(now.0).ok()?);
+    let back = |clock| {
+        let days = std::iter::successors(Some(now.date()), |day| day.yesterday().ok());
+        days.take(8).map(move |day| day.to_datetime(clock))
+    };
+    if let Some(clock) = time_of_day(text) {
+        return back(clock).find(|&time| time <= now);
+    }
+    match day_and_clock(text)? {
+        ("today", clock) => back(clock).next(),
+        ("yesterday", clock) => back(clock).nth(1),
+        (word, clock) => back(clock).find(|&time| time <= now && is_weekday(word, time.date())),
     }
 }

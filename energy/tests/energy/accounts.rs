@@ -123,3 +123,18 @@ fn only_gaps_without_bookings_or_work_would_have_saved() {
         assert_eq!(sum(&stretches, |stretch| stretch.would_save), saving, "{rule}");
     }
 }
+
+#[test]
+fn a_simulated_node_stays_on_and_would_never_have_saved_less_than_nothing() {
+    use PowerState::*;
+    let power = [(0, Stopping), (10, Off), (20, Booting), (120, On)];
+    let power = Steps(power.map(|(at, state)| (Time(at), state)).to_vec());
+    let history = History { power, ..history(false) };
+    for (seconds, saving) in [(120, 0.0), (1_000, 100_000.0 - 900.0 - 8_900.0 - 15_000.0)] {
+        let stretches = account(&history, &Metered::default(), during(0, seconds), &[]);
+        assert!(stretches.iter().all(|stretch| stretch.purpose == Purpose::Idle));
+        assert_eq!(sum(&stretches, |it| it.tally.energy()), profile().idle * Seconds(seconds));
+        assert_eq!(sum(&stretches, |it| it.saved), Millijoules::ZERO);
+        assert_eq!(sum(&stretches, |it| it.would_save), joules(saving));
+    }
+}

@@ -24,7 +24,12 @@ fn load_steps_give_a_curve_that_never_falls() {
 #[test]
 fn a_calibration_with_bad_readings_gives_no_profile() {
     assert_eq!(fit([0.0; 5], 100), Err(Unfit::Dead));
-    assert_eq!(fit([200.0, 150.0, 150.0, 150.0, 150.0], 100), Err(Unfit::Falling));
+    for powers in
+        [[200.0, 150.0, 150.0, 150.0, 150.0], [360.0; 5], [360.0, 365.0, 358.0, 362.0, 367.0]]
+    {
+        let [idle, loaded] = [powers[0], powers[4]].map(|power| watts(f64::from(power)));
+        assert_eq!(fit(powers, 100), Err(Unfit::NoRise { idle, loaded }));
+    }
     assert_eq!(fit([100.0; 5], 88), Err(Unfit::Uncovered("the step at 100% load".into())));
 }
 

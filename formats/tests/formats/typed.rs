@@ -1,5 +1,5 @@
 use eridis_engine::{Seconds, Time};
-use eridis_formats::typed::{duration, size, time};
+use eridis_formats::typed::{duration, past_day, past_time, size, time};
 
 use crate::{assert_refused, paris};
 
@@ -82,5 +82,39 @@ fn refuses_times_that_are_unclear() {
         ("", "not a time"),
     ] {
         assert_refused(time(text, NOW, &paris()), &[cause]);
+    }
+}
+
+#[test]
+fn past_times_look_back() {
+    for (text, utc) in [
+        ("now", "2027-02-24T10:00:20Z"),
+        ("-7d", "2027-02-17T10:00:20Z"),
+        ("2h ago", "2027-02-24T08:00:20Z"),
+        ("10:50", "2027-02-24T09:50:00Z"),
+        ("11:01", "2027-02-23T10:01:00Z"),
+        ("Yesterday at 9am", "2027-02-23T08:00:00Z"),
+        ("monday 18:00", "2027-02-22T17:00:00Z"),
+        ("wed 14:00", "2027-02-17T13:00:00Z"),
+        ("2027-02-01 14:00", "2027-02-01T13:00:00Z"),
+    ] {
+        assert_eq!(past_time(text, NOW, &paris()).unwrap().to_string(), utc, "{text}");
+        assert_eq!(past_day(text, NOW, &paris()), None, "{text}");
+    }
+    for (text, cause) in [("someday", "-7d"), ("7d", "-7d"), ("03/04/2027", "year first")] {
+        assert_refused(past_time(text, NOW, &paris()), &[cause]);
+    }
+}
+
+#[test]
+fn a_past_day_is_whole() {
+    for (text, start, hours) in [
+        ("yesterday", "2027-02-22T23:00:00Z", 24),
+        ("Monday", "2027-02-21T23:00:00Z", 24),
+        ("wed", "2027-02-23T23:00:00Z", 24),
+        ("2026-03-29", "2026-03-28T23:00:00Z", 23),
+    ] {
+        let day = past_day(text, NOW, &paris()).unwrap();
+        assert_eq!((&*day.start.to_string(), day.length()), (start, Seconds(hours * 3_600)));
     }
 }

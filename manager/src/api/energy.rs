@@ -2,6 +2,7 @@
 
 use eridis_energy::Tally;
 use eridis_engine::{Interval, NodeId, Seconds, Time};
+use eridis_formats::hostlist;
 use eridis_proto::v1::energy_service_server::EnergyService;
 use eridis_proto::v1::meter_service_server::MeterService;
 use eridis_proto::v1::*;
@@ -47,7 +48,11 @@ impl EnergyService for Api {
         }
         let (rows, total) = self.energy.report(by, Interval::new(from, to)).await?;
         let has_parts = matches!(by, By::Node | By::Day);
+        let inventory = self.inventory();
+        let simulated = (inventory.site().groups.iter())
+            .filter(|group| group.power.as_ref().is_some_and(|driver| driver.is_simulated()));
         Ok(Response::new(GetEnergyReportResponse {
+            simulated: hostlist::fold(simulated.flat_map(|group| &group.names).map(String::as_str)),
             from: views::time(from),
             to: views::time(to),
             rows: rows.into_iter().map(|one| row(one, has_parts)).collect(),

@@ -5,6 +5,7 @@ use eridis_engine::{
     Actor, Interval, Load, NodeGroup, NodeId, Profile, Refusal, ReservationId, Seconds, Status,
     Time,
 };
+use eridis_formats::hostlist;
 use eridis_proto::v1::{LoadOrder, NodeUse, NodeUseKind, order};
 use tokio::sync::mpsc;
 
@@ -86,7 +87,13 @@ impl Calibration {
             trial::book(ledger, &actor, node, duration).map(Some)
         });
         let (id, start) = booked.await?.ok_or(CalibrationError::NoAgent)?;
-        self.tell(News::Progress(format!("Booked as reservation {id}, from {start}")));
+        let (inventory, profile) = (&self.energy.writer.roster().inventory, &self.group.profile);
+        let alike = inventory.site().groups.iter().filter(|group| group.profile == *profile);
+        let alike = hostlist::fold(alike.flat_map(|group| &group.names).map(String::as_str));
+        self.tell(News::Progress(format!(
+            "Booked as reservation {id}, from {start}. The result will apply to every node with \
+             the profile {profile}: {alike}"
+        )));
         Ok(id)
     }
 

@@ -6,7 +6,7 @@ use std::process::Stdio;
 use serde_json::{Value, json};
 
 use super::node::Node;
-use crate::harness::{Background, eventually, text};
+use crate::harness::{Background, eventually, run, text};
 use crate::lab::Lab;
 
 fn lab_with_meter(meter: &str) -> (Lab, Node, Background) {
@@ -53,27 +53,66 @@ fn a_constant_meter_gives_its_power_times_the_booking() {
 #[test]
 fn a_report_refuses_times_that_make_no_sense() {
     let lab = Lab::start();
-    lab.run("energy --from someday").fails(2, "is not a time");
+    lab.run("energy --from someday").fails(2, "is not a time; write it like -7d");
     lab.run("energy --from -1d --to -2d").fails(1, "start it sooner");
     lab.run("energy --by rack").fails(2, "booking, user, node, day");
 }
 
 #[test]
+fn a_report_takes_local_times_and_the_sites_whole_days() {
+    let lab = Lab::with_site("timezone = 'Asia/Tokyo'\n[[nodes]]\nnames = 'n1'");
+    for (times, ends) in [
+        ("--from 2025-03-01T10:00 --to 2025-03-01T11:00", ["03-01T15", "03-01T16"]),
+        ("--from 2025-03-01 --to 2025-03-01", ["02-28T15", "03-01T15"]),
+    ] {
+        let mut command = lab.command(&format!("energy {times} --json"));
+        let report = run(command.env("TZ", "America/New_York")).json();
+        let ends = ends.map(|hour| format!("2025-{hour}:00:00Z"));
+        assert_eq!([text(&report["from"]), text(&report["to"])], ends);
+    }
+}
+
+#[test]
+fn a_report_says_that_simulated_nodes_were_not_switched() {
+    let lab = Lab::with_site("[[nodes]]\nnames = 'n[1-2]'\npower = { driver = 'simulated' }");
+    assert_eq!(lab.json("energy")["simulated"], "n[1-2]");
+    assert!(lab.run("energy").text().contains("nothing is really switched"));
+}
+
+#[test]
 fn a_calibration_puts_what_it_measured_in_force() {
-    let (lab, _node, _agent) = lab_with_meter("command:echo 250");
-    let calibrated = lab.json("profile calibrate n1 --step 2s");
+    // Each step loads the node more than the last, so a meter that rises with time will do.
+    let since = jiff::Timestamp::now().as_second() - 10;
+    let (lab, _node, _agent) =
+        lab_with_meter(&format!("command:sh -c 'echo $(( ($(date +%s) - {since}) * 10 ))'"));
+    let outcome = lab.run("profile calibrate n1 --step 2s --json");
+    assert!(outcome.stderr.contains("the profile generic: n[1-2]"), "{}", outcome.stderr);
+    let calibrated = outcome.json();
     let measured = &calibrated["measured"];
-    assert_eq!([&measured["idle_watts"], &measured["full_watts"]], [250.0, 250.0]);
+    let [idle, full] = ["idle_watts", "full_watts"].map(|it| number(&measured[it]));
+    assert!(100.0 <= idle && idle + 50.0 < full, "{measured}");
     assert_eq!(measured["boot"], calibrated["stated"]["boot"]);
     assert!(text(&calibrated["skipped"][0]).contains("no real power driver"), "{calibrated}");
     assert_eq!(lab.listed("--all", "state"), [json!("finished")]);
 
     let listed = lab.run("profile list").text();
-    assert!(listed.contains("95.0 W") && listed.contains("+163%"), "{listed}");
+    assert!(listed.contains("95.0 W") && listed.contains(&format!("{idle:.1} W")), "{listed}");
     let estimate = lab.json("reserve --on n2 --for 1h --yes")["estimate"]["running_wh"].take();
-    assert_eq!(estimate, 250.0);
+    assert!((number(&estimate) - full).abs() < 0.1, "{estimate}");
+
+    let next = lab.directory.path().join("next.toml");
+    std::fs::write(&next, "[[nodes]]\nnames = 'n[1-2]'\ncores = 4\nprofile = 'server'").unwrap();
+    let preview = lab.run(&format!("site apply {} --dry-run", next.display())).text();
+    assert!(preview.contains("what was measured for the profile generic is dropped"), "{preview}");
     let reset = lab.json(&format!("profile reset {}", text(&calibrated["name"])));
     assert_eq!(reset[0]["measured"], Value::Null);
+}
+
+#[test]
+fn a_stuck_meter_gives_no_profile() {
+    let (lab, _node, _agent) = lab_with_meter("command:echo 360");
+    lab.run("profile calibrate n1 --step 2s").fails(1, "360 W idle and 360 W loaded");
+    assert_eq!(lab.json("profile list")[0]["measured"], Value::Null);
 }
 
 #[test]
