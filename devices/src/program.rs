@@ -42,11 +42,24 @@ impl Program {
         Self::optional(setup, key)?.ok_or_else(|| missing(key, WANTED))
     }
 
-    pub async fn run(&self) -> Result<String> {
-        let mut command = Command::new(&self.words[0]);
+    /// For a caller that runs it in its own way.
+    pub fn command(&self) -> Command {
+        let mut command = isolated(&self.words[0]);
         command.args(&self.words[1..]).env("ERIDIS_NODE", &self.node);
-        output(command, None).await
+        command
     }
+
+    pub async fn run(&self) -> Result<String> {
+        output(self.command(), None, |complaints| complaints).await
+    }
+}
+
+/// In a process group of its own, with no token, input or output.
+pub fn isolated(program: &str) -> Command {
+    let mut command = Command::new(program);
+    command.env_remove("ERIDIS_TOKEN").process_group(0);
+    command.stdin(Stdio::null()).stdout(Stdio::null());
+    command
 }
 
 /// Ends a child and whatever it started, unless it ran to its end.
@@ -60,12 +73,16 @@ impl Drop for Group {
     }
 }
 
-/// What the command prints, if it succeeds. The password is struck from its complaints.
-pub async fn output(mut command: Command, password: Option<&Password>) -> Result<String> {
+/// What an [`isolated`] command prints, if it succeeds. Otherwise the error has the `gist` of its
+/// complaints, with the password struck out.
+pub async fn output(
+    mut command: Command,
+    password: Option<&Password>,
+    gist: fn(&str) -> &str,
+) -> Result<String> {
     let name = command.as_std().get_program().to_string_lossy().into_owned();
     let failed = |cause: std::io::Error| error!("cannot run {name}: {cause}");
-    command.env_remove("ERIDIS_TOKEN").process_group(0);
-    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command.stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command.spawn().map_err(failed)?;
     let mut group = Group(child.id().and_then(|id| Pid::from_raw(id as i32)));
     // The child is reaped last, so that until then its number cannot pass to another process.
@@ -73,7 +90,7 @@ pub async fn output(mut command: Command, password: Option<&Password>) -> Result
         tokio::try_join!(text(child.stdout.take()), text(child.stderr.take())).map_err(failed)?;
     let status = child.wait().await.map_err(failed)?;
     group.0 = None;
-    match quote(&complaints, password) {
+    match quote(gist(&complaints), password) {
         _ if status.success() => Ok(printed),
         said if said.is_empty() => Err(error!("{name} failed ({status})")),
         said => Err(error!("{name} failed ({status}): {said}")),

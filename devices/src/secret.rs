@@ -13,7 +13,9 @@ impl Secret {
     /// From the setting `STEM_file` or `STEM_env`.
     pub fn optional(setup: &Setup, stem: &str) -> Result<Option<Self>> {
         let (file, variable) = (format!("{stem}_file"), format!("{stem}_env"));
-        match (setup.text(&file)?, setup.text(&variable)?) {
+        let wanted = "the name of an environment variable, such as BMC_PASSWORD, not its value";
+        let name = setup.read(&variable, wanted, |name| is_variable(name).then(|| name.into()))?;
+        match (setup.text(&file)?, name) {
             (Some(_), Some(_)) => Err(error!("{file}: give this or {variable}, not both")),
             (Some(path), None) => Ok(Some(Self::File { key: file, path })),
             (None, name) => Ok(name.map(|name| Self::Variable { key: variable, name })),
@@ -44,6 +46,11 @@ impl Secret {
             _ => Err(error!("{key}: expected the password alone, on one line")),
         }
     }
+}
+
+fn is_variable(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
 /// It has no `Debug` or `Display`, so it cannot be logged by mistake.

@@ -11,6 +11,7 @@ mod survey;
 
 use std::collections::BTreeSet;
 use std::future::pending;
+use std::time::Duration;
 
 use eridis_devices::Program;
 use eridis_proto::v1::{AccessStatus, Grants, Hello, NodeAgenda};
@@ -24,6 +25,9 @@ use crate::readings::{Faults, Spool, Uploader};
 pub use crate::state::StateDirectory;
 use crate::survey::Survey;
 pub use crate::survey::{HealthCheck, Roots, SurveySettings};
+
+/// How long an agent whose node is going down tries to tell the manager so.
+const PARTING: Duration = Duration::from_secs(5);
 
 pub struct Options {
     /// That of the node, if the agent runs on one.
@@ -98,13 +102,19 @@ pub async fn run(
         let Some(settings) = access else { return pending().await };
         guard(settings, agenda.subscribe(), access_status).await
     };
+    let stop = async {
+        stop.await;
+        if orders.as_ref().is_some_and(Orders::part) {
+            tokio::time::sleep(PARTING).await;
+        }
+    };
     let working = async {
         tokio::select! {
             biased;
             () = stop => Ok(()),
             ended = guarding => ended,
             never = surveying => match never {},
-            refusal = link.run() => Err(refusal),
+            ended = link.run() => ended,
         }
     };
     let (_polling, reads) = readings::start(meters, &faults);

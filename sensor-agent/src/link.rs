@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, anyhow, ensure};
 use eridis_proto::v1::*;
 use eridis_proto::{ConnectError, Connection, Timestamp, connect, errors, token};
+use futures::future::OptionFuture;
 use futures::stream::{FuturesUnordered, StreamExt};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
@@ -72,6 +73,8 @@ enum Break {
     /// The token will not do, though another might.
     Turned(String),
     Fatal(anyhow::Error),
+    /// The node is going down, and the manager has every reply.
+    Parted,
 }
 
 impl From<ConnectError> for Break {
@@ -96,12 +99,13 @@ impl From<Status> for Break {
 }
 
 impl Link<'_> {
-    /// Returns only if the manager will not have this agent.
-    pub async fn run(mut self) -> anyhow::Error {
+    /// Returns only if the manager will not have this agent, or the node is going down.
+    pub async fn run(mut self) -> anyhow::Result<()> {
         let (mut wait, mut last_logged) = (FIRST_RETRY, None);
         loop {
             let Err(ended) = self.attend().await;
-            if self.connection.send_replace(None).is_some() {
+            // The last readings still need the connection.
+            if !matches!(ended, Break::Parted) && self.connection.send_replace(None).is_some() {
                 (wait, last_logged) = (FIRST_RETRY, None);
             }
             let refusal = match ended {
@@ -123,10 +127,11 @@ impl Link<'_> {
                      operator's token, or one from `eridis agent enrol`, in ERIDIS_TOKEN"
                 ),
                 Break::Fatal(error) => error,
+                Break::Parted => return Ok(()),
             };
             // Bookings that have begun must still be ended.
             if !(self.hello.enforces_access && self.agenda.borrow().is_some()) {
-                return refusal;
+                return Err(refusal);
             }
             tracing::error!("{refusal:#}");
             sleep(RETRY_WHEN_REFUSED).await;
@@ -186,6 +191,7 @@ impl Link<'_> {
         let mut orders = FuturesUnordered::new();
         let (mut skew, mut due) = (None, Instant::now() + HEARTBEAT);
         loop {
+            let parting = OptionFuture::from(self.orders.map(Orders::parting));
             let changed = tokio::select! {
                 response = down.message() => {
                     let closed = || Break::Away("the manager closed the stream".into());
@@ -206,6 +212,12 @@ impl Link<'_> {
                     let report = Some(self.report(skew));
                     send(&up, AttendRequest { hello: None, report, reply: Some(reply) });
                     false
+                }
+                Some(()) = parting, if orders.is_empty() => {
+                    // The manager closes its side once it has read all of this one.
+                    drop(up);
+                    while let Ok(Some(_)) = down.message().await {}
+                    return Err(Break::Parted);
                 }
                 Ok(()) = self.node.changed() => true,
                 Ok(()) = faults.changed() => true,

@@ -126,6 +126,9 @@ pub fn meter(name: &str, settings: &Settings, node: &str) -> Result<Meter> {
 /// The name and settings of a meter written as `NAME`, `NAME:KEY=VALUE,...` or `command:PROGRAM`.
 pub fn parse_meter(text: &str) -> Result<(String, Settings)> {
     let (name, rest) = text.split_once(':').unwrap_or((text, ""));
+    if name.contains('/') {
+        return Err(error!("to read watts from a program, write command:{text}"));
+    }
     let name = Kind::find(METERS, "meter", name.trim())?.name;
     if name == command::METER.name {
         return Ok((name.into(), [("command".into(), rest.into())].into()));

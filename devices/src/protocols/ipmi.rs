@@ -1,9 +1,7 @@
 //! IPMI over the network, through ipmitool.
 
-use tokio::process::Command;
-
 use super::{ADDRESS, Address};
-use crate::program::output;
+use crate::program::{isolated, output};
 use crate::secret::Secret;
 use crate::settings::Setup;
 use crate::{Result, error};
@@ -47,19 +45,35 @@ impl Bmc {
 
     pub async fn ask(&self, request: &[&str]) -> Result<String> {
         let password = self.password.reveal()?;
-        let mut command = Command::new(&self.program);
+        let mut command = isolated(&self.program);
+        // Without -v, a wrong password and a silent BMC give the same words.
         command
-            .args(["-I", "lanplus", "-N", "2", "-R", "2", "-C", &self.cipher.to_string()])
+            .args(["-v", "-I", "lanplus", "-N", "2", "-R", "2", "-C", &self.cipher.to_string()])
             .args(["-H", &self.address.host, "-p", &self.address.port.to_string()])
             .args(["-U", &self.user, "-L", &self.privilege, "-E"])
             .args(request)
             .env("IPMITOOL_PASSWORD", password.expose());
-        output(command, Some(&password)).await.map_err(|failure| {
-            let remedy = match failure.0.contains("Unable to establish") {
-                true => "; check that it is up, then the user, password, privilege and cipher",
-                false => "",
-            };
-            error!("{}: {failure}{remedy}", self.address)
-        })
+        let printed = output(command, Some(&password), after_progress).await;
+        printed.map_err(|failure| error!("{}: {}", self.address, explain(&failure.0)))
+    }
+}
+
+/// What follows the notes of progress that -v adds.
+fn after_progress(complaints: &str) -> &str {
+    let notes = ["Discovered IPMB address", "Loading IANA PEN Registry"];
+    let rest = notes.iter().find_map(|note| complaints.split_once(note)?.1.split_once('\n'));
+    rest.map_or(complaints, |(_, rest)| rest)
+}
+
+fn explain(failure: &str) -> String {
+    let says = |words| failure.contains(words);
+    if says("RAKP 2 HMAC is invalid") {
+        "the BMC rejects the password".into()
+    } else if says("Get Auth Capabilities error") {
+        "the BMC does not answer; check its address, and that IPMI over LAN is on".into()
+    } else if says("RAKP") || says("Unable to establish") {
+        format!("{failure}; check the user, password, privilege and cipher")
+    } else {
+        failure.into()
     }
 }

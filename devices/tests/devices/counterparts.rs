@@ -58,7 +58,7 @@ async fn ipmi_sim_is_switched_with_the_right_password_only() {
     fails(watts("ipmi", &pairs).await, "Invalid command");
     let wrong = write(&folder, "password", "wrong");
     let refused = switch("ipmi", &with(&bmc.settings, &[("password_file", &wrong)]));
-    fails(refused.set(On).await, "the user, password");
+    fails(refused.set(On).await, "rejects the password");
 }
 
 /// The recording of an APC AP8641 in the snmpsim-data wheel, with its outlets' orders writable.

@@ -55,6 +55,9 @@ async fn failures_are_told_without_the_password() {
     for (script, words) in [
         ("echo \"bad $IPMITOOL_PASSWORD\" >&2; exit 1", "bad ***"),
         ("echo Error: Unable to establish IPMI v2 >&2; exit 1", "the user, password"),
+        ("echo '> RAKP 2 HMAC is invalid' >&2; exit 1", "the BMC rejects the password"),
+        ("echo Get Auth Capabilities error >&2; exit 1", "the BMC does not answer"),
+        ("printf 'Noise\\nDiscovered IPMB address 0x0\\nBusy' >&2; exit 1", "1): Busy"),
         ("echo Chassis Power is odd", "on or off"),
     ] {
         let tool = Ipmitool::new(script);

@@ -47,6 +47,7 @@ fn bad_settings_are_refused_with_their_key() {
         ("redfish", &format!("address=http://bmc;{bmc}"), "would show the password"),
         ("redfish", "address=http://bmc;ca_file=ca.pem", "only with https"),
         ("ipmi", bmc, "address: missing"),
+        ("ipmi", "address=bmc;user=a;password_env=open-sesame", "password_env: expected the name"),
         ("ipmi", &format!("address=bmc;{bmc};cipher=0"), "cipher: expected"),
         ("ipmi", &format!("address=bmc;{bmc};password_file=f"), "not both"),
         ("wol", "mac=3c:ec:ef:00:00", "mac: expected"),

@@ -97,7 +97,7 @@ async fn refusals_are_told_without_the_password_and_a_new_one_needs_no_restart()
     bmc.requests();
     fails(node.read().await, "rejects");
     assert!(bmc.requests()[0].contains("Basic YWRtaW46bmV3\r"));
-    let unset = switch("redfish", &with(&login, &[("password_env", PASSWORD)]));
+    let unset = switch("redfish", &with(&login, &[("password_env", "ERIDIS_UNSET")]));
     fails(unset.read().await, "password_env: the variable is not set");
 }
 

@@ -3,10 +3,10 @@
 mod load;
 #[cfg(target_os = "linux")]
 mod presence;
+mod shutdown;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::fs;
-use std::io;
 use std::net::SocketAddrV4;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
@@ -17,19 +17,19 @@ use eridis_proto::v1::order::Kind;
 use eridis_proto::v1::{AccessStatus, GrantStatus, Order, OrderReply, RelayWakeOrder, SleepOrder};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
-use tokio::time::timeout;
 
 use self::load::Load;
 use crate::network;
 use crate::survey::Survey;
-
-const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct Orders<'a> {
     survey: &'a Survey,
     access: watch::Receiver<AccessStatus>,
     /// Without it, neither the power nor the wake alarm is touched.
     shutdown: Option<Program>,
+    began_shutdown: Cell<bool>,
+    /// The agent was told to stop after that.
+    parting: watch::Sender<bool>,
     load: RefCell<Load>,
     presence: RefCell<JoinSet<()>>,
 }
@@ -40,7 +40,20 @@ impl<'a> Orders<'a> {
         access: watch::Receiver<AccessStatus>,
         shutdown: Option<Program>,
     ) -> Self {
-        Self { survey, access, shutdown, load: <_>::default(), presence: <_>::default() }
+        let (began_shutdown, parting, load, presence) = <_>::default();
+        Self { survey, access, shutdown, began_shutdown, parting, load, presence }
+    }
+
+    /// For when the agent is told to stop. Says whether that may be the work of a shutdown, whose
+    /// acceptance the manager has yet to hear.
+    pub fn part(&self) -> bool {
+        self.parting.send_replace(self.began_shutdown.get());
+        self.began_shutdown.get()
+    }
+
+    pub async fn parting(&self) {
+        // It cannot fail while the sender lives.
+        let _ = self.parting.subscribe().wait_for(|&parting| parting).await;
     }
 
     /// `sent_at` is by the manager's clock.
@@ -86,25 +99,28 @@ impl<'a> Orders<'a> {
         let wake_at = order.wake_at.and_then(|time| SystemTime::try_from(time).ok());
         let wake_in = wake_at.map(|time| time.duration_since(sent_at).unwrap_or_default());
         if let Err(cause) = set_alarm(&self.survey.settings.roots.sys, wake_in) {
-            tracing::warn!(
-                "cannot set the wake alarm: {cause}; only the manager can wake the node"
-            );
+            tracing::warn!("{cause:#}; only the manager can wake the node");
         }
         if order.shut_down {
             tracing::info!("shutting the node down, as the manager asks");
-            let ran = timeout(SHUTDOWN_TIMEOUT, shutdown.run()).await;
-            ran.context("the shutdown command hangs")??;
+            self.began_shutdown.set(true);
+            shutdown::run(shutdown, self.parting()).await?;
         }
         Ok(())
     }
 }
 
 /// A span, not a time, so that it holds however the node's two clocks are set.
-fn set_alarm(sys: &Path, wake_in: Option<Duration>) -> io::Result<()> {
+fn set_alarm(sys: &Path, wake_in: Option<Duration>) -> anyhow::Result<()> {
     let alarm = sys.join("class/rtc/rtc0/wakealarm");
+    if !alarm.exists() {
+        return Ok(());
+    }
+    let failed = || format!("cannot set the wake alarm in {}", alarm.display());
+    let write = |text: &str| fs::write(&alarm, text).with_context(failed);
     // The kernel takes no new alarm while one is set.
-    fs::write(&alarm, "0")?;
-    wake_in.map_or(Ok(()), |span| fs::write(&alarm, format!("+{}", span.as_secs().max(1))))
+    write("0")?;
+    wake_in.map_or(Ok(()), |span| write(&format!("+{}", span.as_secs().max(1))))
 }
 
 async fn relay(RelayWakeOrder { mac, target }: RelayWakeOrder) -> anyhow::Result<()> {

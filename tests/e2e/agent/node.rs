@@ -7,6 +7,7 @@ use tempfile::TempDir;
 
 pub const WAKE_ALARM: &str = "sys/class/rtc/rtc0/wakealarm";
 pub const SHUT_DOWN: &str = "shut-down";
+pub const SHUTDOWN_SCRIPT: &str = "pretend-shutdown";
 const KERNEL_THREAD: u32 = 0x0020_0000;
 
 pub struct Node(TempDir);
@@ -44,6 +45,7 @@ impl Node {
         ] {
             node.write(path, text);
         }
+        node.write(SHUTDOWN_SCRIPT, &format!("touch {}", node.path(SHUT_DOWN).display()));
         let lingering = "/user.slice/user-1000.slice/user@1000.service/init.scope";
         let processes = [
             Process { group: "/init.scope", ..service("systemd") },
@@ -92,7 +94,7 @@ impl Node {
         let root = self.0.path().display();
         let text = format!(
             "{more}\n\
-             [shutdown]\ncommand = 'touch {root}/{SHUT_DOWN}'\n\
+             [shutdown]\ncommand = '/bin/sh {root}/{SHUTDOWN_SCRIPT}'\n\
              [survey]\nevery = '1s'\nignore = ['prometheus-node-exporter']\n\
              proc = '{root}/proc'\nsys = '{root}/sys'\nrun = '{root}/run'\n"
         );

@@ -12,7 +12,7 @@ use eridis_proto::v1::order::Kind;
 use eridis_proto::v1::{LoadOrder, RelayWakeOrder, SleepOrder};
 use tokio::runtime::Runtime;
 
-use super::node::{Node, Process, SHUT_DOWN, WAKE_ALARM, service};
+use super::node::{Node, Process, SHUT_DOWN, SHUTDOWN_SCRIPT, WAKE_ALARM, service};
 use crate::harness::{Background, eridis, eventually};
 
 pub const N1: NodeId = NodeId(0);
@@ -112,6 +112,21 @@ fn a_node_is_looked_at_afresh_before_it_sleeps() {
     fs::remove_dir_all(pair.node.path("sys/class/rtc")).unwrap();
     assert_eq!(pair.sleep(true), Ok(()));
     assert!(pair.node.path(SHUT_DOWN).exists());
+}
+
+#[test]
+fn a_shutdown_that_stops_the_agent_is_accepted_and_goes_on() {
+    let mut pair = Pair::start("--allow-shutdown");
+    pair.node.write(SHUTDOWN_SCRIPT, "echo must be root >&2; exit 1");
+    assert!(pair.sleep(true).unwrap_err().contains("must be root"));
+
+    let (agent, mark) = (pair.agent.0.id(), pair.node.path(SHUT_DOWN));
+    let outlive = format!("kill {agent}; while kill -0 {agent}; do sleep 0.1; done");
+    let script = format!("{outlive}; echo going down; touch {}", mark.display());
+    pair.node.write(SHUTDOWN_SCRIPT, &script);
+    assert_eq!(pair.sleep(true), Ok(()));
+    assert_eq!(pair.agent.exit_code(), Some(0));
+    eventually(|| mark.exists().then_some(()));
 }
 
 #[test]
