@@ -1,11 +1,11 @@
 //! `eridis doctor`: tries every switch, agent and meter, and switches nothing.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::ensure;
 use eridis_engine::{Seconds, Time};
 use eridis_formats::hostlist;
-use eridis_proto::v1::{Agent, ListAgentsRequest, MeterStatus, NodePower, Presence};
+use eridis_proto::v1::{Agent, ListAgentsRequest, MeterStatus, NodePower, PowerState, Presence};
 use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::json;
@@ -55,13 +55,16 @@ pub async fn run(client: &Client) -> anyhow::Result<()> {
         let page = client.connection.agents().list_agents(request).await?.into_inner();
         Ok((page.agents, page.next_page_token))
     });
+    let agents = agents.await?;
+    let silent = agents.iter().filter(|agent| agent.resident && !agent.connected);
+    let silent: HashSet<_> = silent.map(|agent| &agent.name).collect();
     let states: HashMap<_, _> = nodes.iter().map(|node| (&*node.name, node)).collect();
-    let is_down = |name: &str| states.get(name).is_some_and(|node| is_meant_to_be_down(node));
+    let is_down = |name: &str| states.get(name).is_some_and(|node| is_known_to_be_down(node));
     for node in &nodes {
-        checks.node(node);
+        checks.node(node, silent.contains(&node.name));
     }
-    for agent in agents.await? {
-        checks.agent(&agent, agent.resident && is_down(&agent.name));
+    for agent in &agents {
+        checks.agent(agent, agent.resident && is_down(&agent.name));
     }
     for meter in meters::list(client).await? {
         checks.meter(&meter, times::from_api(status.time), is_down(&meter.node));
@@ -73,14 +76,16 @@ pub async fn run(client: &Client) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn is_meant_to_be_down(node: &NodePower) -> bool {
+/// Then its agent and its meters are not missed.
+fn is_known_to_be_down(node: &NodePower) -> bool {
     use Presence::{Asleep, Off, Stopping, Waking};
     let in_repair = node.aside.as_ref().is_some_and(|aside| aside.by_operator);
-    in_repair || matches!(node.presence(), Stopping | Asleep | Waking | Off)
+    let is_off = node.switch_reading() == PowerState::Off;
+    in_repair || is_off || matches!(node.presence(), Stopping | Asleep | Waking | Off)
 }
 
 impl Checks {
-    fn node(&mut self, node: &NodePower) {
+    fn node(&mut self, node: &NodePower, agent_is_silent: bool) {
         let name = &node.name;
         match &node.aside {
             Some(aside) => {
@@ -91,8 +96,12 @@ impl Checks {
             }
             None => {
                 let remedy = "look at the node; `eridis power log` shows what happened to it";
-                let is_broken = node.presence() == Presence::NotReady;
-                self.add(name, "state", &node.detail, is_broken.then_some(remedy));
+                let (found, is_broken) = match node.presence() {
+                    Presence::Waking => ("it is being woken", false),
+                    Presence::Unknown => (&*node.detail, agent_is_silent),
+                    presence => (&*node.detail, presence == Presence::NotReady),
+                };
+                self.add(name, "state", found, is_broken.then_some(remedy));
             }
         }
         match (present(&node.switch_fault), power::switch_reading(node)) {

@@ -25,6 +25,14 @@ pub fn emit(
     }
 }
 
+/// Prints a new token. A script that captures standard output gets the token alone.
+pub fn token(json: bool, value: &impl Serialize, owner: &str, token: &str) -> anyhow::Result<()> {
+    emit(json, value, || match io::stdout().is_terminal() {
+        true => format!("The token of {owner} is shown only once:\n\nexport ERIDIS_TOKEN={token}"),
+        false => token.into(),
+    })
+}
+
 /// Tells the person something that is not part of the result.
 pub fn note(message: impl Display) {
     // There is nowhere left to report a failure.

@@ -1,5 +1,8 @@
 //! `eridis power`.
 
+use std::pin::pin;
+use std::time::Duration;
+
 use eridis_formats::hostlist;
 use eridis_proto::v1::{
     ListNodePowerRequest, ListPowerLogRequest, NodePower, PausePowerRequest, PowerLogEntry,
@@ -7,12 +10,16 @@ use eridis_proto::v1::{
 };
 use indexmap::IndexMap;
 use serde_json::{Value, json};
+use tokio::time::timeout;
 use tonic::Status;
 
 use crate::client::{Client, PAGE_SIZE, all_pages};
 use crate::nodes::{power_name, presence_name};
 use crate::output;
-use crate::times::{length, local, rfc3339};
+use crate::times::{length, local, local_with_seconds, rfc3339};
+
+/// A test that is not refused within this time is under way.
+const TIME_TO_REFUSE: Duration = Duration::from_secs(1);
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -149,7 +156,8 @@ async fn log(client: &Client, hostlist: String, last: u32) -> anyhow::Result<()>
         }
         let rows = entries.iter().map(|entry| {
             let nodes = output::brief(present(&entry.hostlist).unwrap_or("all"));
-            [local(entry.time), nodes, event(entry).replace('_', " "), entry.reason.clone()]
+            let time = local_with_seconds(entry.time);
+            [time, nodes, event(entry).replace('_', " "), entry.reason.clone()]
         });
         output::table(["TIME", "NODES", "EVENT", "REASON"], rows)
     })
@@ -164,9 +172,16 @@ async fn pause(client: &Client, paused: bool) -> anyhow::Result<()> {
 }
 
 async fn test(client: &Client, node: String) -> anyhow::Result<()> {
-    output::note(format_args!("Testing {node}. `eridis power log {node}` shows how far it is."));
-    let request = TestWakeRequest { node: node.clone() };
-    let passed = client.connection.power().test_wake(request).await?.into_inner();
+    let mut api = client.connection.power();
+    let mut testing = pin!(api.test_wake(TestWakeRequest { node: node.clone() }));
+    let reply = match timeout(TIME_TO_REFUSE, &mut testing).await {
+        Ok(reply) => reply,
+        Err(_) => {
+            output::note(format!("Testing {node}. `eridis power log {node}` shows how far it is."));
+            testing.await
+        }
+    };
+    let passed = reply?.into_inner();
     let (shutdown, boot) = (length(passed.shutdown), length(passed.boot));
     let value = json!({ "node": node, "shutdown_s": shutdown.0, "boot_s": boot.0 });
     output::emit(client.json, &value, || {

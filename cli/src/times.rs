@@ -42,12 +42,15 @@ pub fn zoned(time: Time) -> Option<ZonedDateTime> {
 
 /// Such as `2027-03-01 14:00 CET`.
 pub fn local(time: Option<Timestamp>) -> String {
-    let time = from_api(time);
-    match zoned(time) {
+    match zoned(from_api(time)) {
         Some(zoned) if zoned.second() == 0 => zoned.strftime("%F %R %Z").to_string(),
-        Some(zoned) => zoned.strftime("%F %T %Z").to_string(),
-        None => time.to_string(),
+        _ => local_with_seconds(time),
     }
+}
+
+pub fn local_with_seconds(time: Option<Timestamp>) -> String {
+    let time = from_api(time);
+    zoned(time).map_or_else(|| time.to_string(), |zoned| zoned.strftime("%F %T %Z").to_string())
 }
 
 /// Follows each RFC 3339 time in a message with the same time in the local zone.

@@ -101,8 +101,5 @@ pub fn to_json(user: &User) -> Value {
 fn print_token(json: bool, user: &User, token: &str) -> anyhow::Result<()> {
     let mut value = to_json(user);
     value["token"] = token.into();
-    output::emit(json, &value, || {
-        let (name, role) = (&user.name, role_name(user));
-        format!("The token of {name} ({role}) is shown only once:\n\nexport ERIDIS_TOKEN={token}")
-    })
+    output::token(json, &value, &format!("{} ({})", user.name, role_name(user)), token)
 }

@@ -41,7 +41,6 @@ fn with_no_agent_a_node_is_woken_and_then_left_on() {
     assert_eq!(lab.json(&format!("wait {} --timeout 1m", text(&id)))["ready"], true);
     assert_eq!(fs::read_to_string(lab.directory.path().join("n1")).unwrap(), "on\n");
 
-    lab.run("power test n1").fails(1, "it is booked");
     lab.json(&format!("release {}", text(&id)));
     lab.run("power test n1").fails(1, "it has no agent");
     eventually(|| {
@@ -50,8 +49,8 @@ fn with_no_agent_a_node_is_woken_and_then_left_on() {
     let log = lab.json("power log n1");
     let events: Vec<_> =
         log.as_array().unwrap().iter().map(|entry| text(&entry["event"])).collect();
-    assert_eq!(events, ["off", "wake", "on", "tested"]);
-    assert_eq!(lab.json("power log n1 --last 1"), json!([log[3]]));
+    assert_eq!(events, ["off", "wake", "on"]);
+    assert_eq!(lab.json("power log n1 --last 1"), json!([log[2]]));
 }
 
 #[test]

@@ -151,13 +151,8 @@ async fn call(client: &Client, command: Command) -> anyhow::Result<()> {
             let issued = api.enrol_agent(request).await?.into_inner();
             let (agent, token) = (issued.agent.unwrap_or_default(), issued.token);
             let value = json!({ "name": agent.name, "nodes": agent.hostlist, "token": token });
-            output::emit(client.json, &value, || {
-                let (name, nodes) = (&agent.name, &agent.hostlist);
-                format!(
-                    "The token of the agent {name}, good for {nodes}, is shown only once:\n\n\
-                     export ERIDIS_TOKEN={token}"
-                )
-            })
+            let owner = format!("the agent {}, good for {},", agent.name, agent.hostlist);
+            output::token(client.json, &value, &owner, &token)
         }
         Command::Remove { name } => {
             api.remove_agent(RemoveAgentRequest { name: name.clone() }).await?;

@@ -96,6 +96,11 @@ pub fn wake_test_failed(node: &str, why: &str) -> Status {
     status(Code::FailedPrecondition, "WAKE_TEST_FAILED", message, None)
 }
 
+pub fn wake_test_refused(node: &str, why: &str) -> Status {
+    let message = format_args!("{node} cannot be tested: {why}");
+    status(Code::FailedPrecondition, "WAKE_TEST_FAILED", message, None)
+}
+
 pub fn lagged(missed: u64) -> Status {
     let message = format!("the stream fell behind by {missed} changes; watch again, then list");
     status(Code::Aborted, "WATCH_LAGGED", message, None)

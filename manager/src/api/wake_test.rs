@@ -21,11 +21,14 @@ impl Api {
         let inventory = self.inventory();
         let nodes = inventory.resolve([&*name]).map_err(Failure::from)?;
         let node = nodes.first().ok_or(Failure::Internal)?;
-        let failed = |why: &str| status::wake_test_failed(&name, why);
-        let timeout = cycle_timeout(&inventory, node).map_err(failed)?;
+        let refused = |why: &str| status::wake_test_refused(&name, why);
+        let timeout = cycle_timeout(&inventory, node).map_err(refused)?;
+        if let Some(why) = self.writer.run(move |ledger| Ok(hindrance(ledger, node))).await? {
+            return Err(refused(&why));
+        }
         let booker = actor.clone();
         let booked = self.writer.run(move |ledger| book(ledger, &booker, node, timeout));
-        let id = booked.await?.ok_or_else(|| failed("it is booked; test it when it is free"))?;
+        let id = booked.await?.ok_or_else(|| refused("it is booked; test it when it is free"))?;
 
         let result = tokio::select! {
             result = self.cycle_when_ready(id, node) => result,
@@ -44,7 +47,7 @@ impl Api {
             give_up(ledger, id)
         });
         finished.await?;
-        result.map_err(|why| failed(&why))
+        result.map_err(|why| status::wake_test_failed(&name, &why))
     }
 
     async fn cycle_when_ready(&self, id: ReservationId, node: NodeId) -> Result<Cycle, String> {
@@ -59,6 +62,23 @@ impl Api {
             seconds.changed().await.map_err(|_| Failure::Stopping.to_string())?;
         }
         self.reconciler.cycle(id, node, OFF_FOR).await
+    }
+}
+
+/// Why a test could not pass, with the remedy.
+fn hindrance(ledger: &Ledger, node: NodeId) -> Option<String> {
+    let state = ledger.state();
+    let name = state.inventory().name(node);
+    if let Some(aside) = state.aside(node) {
+        Some(format!("it is set aside ({}); run `eridis node restore {name}`", aside.reason))
+    } else if state.power_paused() {
+        Some("switching off is paused; run `eridis power resume`".into())
+    } else if ledger.clock_in_doubt() {
+        Some("the clock is in doubt; check it, then run `eridis clock confirm`".into())
+    } else if !state.agents().any(|(other, agent)| agent.resident && other == name) {
+        Some("it has no agent; run `eridis agent` on it".into())
+    } else {
+        None
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use eridis_engine::{
-    Actor, Command, Inventory, NodeChange, NodeId, NodeSet, PowerState, Seconds, Time,
+    Actor, Aside, Command, Inventory, NodeChange, NodeId, NodeSet, PowerState, Seconds, Time,
 };
 use eridis_formats::hostlist;
 use tokio::sync::oneshot;
@@ -15,6 +15,8 @@ use super::survey::Survey;
 use super::wiring::Wiring;
 use crate::agents::Agents;
 use crate::writer::Ledger;
+
+const DRIVER_LOST: &str = "its power driver was taken away while it was off";
 
 /// A node that has a real power driver, an agent, or both.
 pub struct Watched {
@@ -122,12 +124,34 @@ impl Fleet {
     /// A node with no real switch is in the state that the plan gives it, which only needs logging.
     fn follow_plan(&mut self, ledger: &Ledger, nodes: &NodeSet, turn: &mut Turn) {
         let (state, now) = (ledger.state(), ledger.now());
-        let aside = nodes.iter().filter(|&id| state.aside(id).is_some()).collect();
+        let aside: NodeSet = nodes.iter().filter(|&id| state.aside(id).is_some()).collect();
+        let restored = self.aside.intersection(nodes).without(&aside);
         self.aside = self.aside.without(nodes).union(&aside);
         let is_real = |id: &NodeId| self.watched.get(id).is_some_and(|node| node.wiring.is_real());
+        let lacked_driver = |aside: &Aside| !aside.by_operator && aside.reason == DRIVER_LOST;
+        for id in aside.iter().filter(|id| is_real(id)) {
+            if state.aside(id).is_some_and(lacked_driver) {
+                turn.log(id, 0, Happening::Restored, "it has a power driver again".into());
+                turn.tell(id, NodeChange::Restore);
+            }
+        }
         let mut settling = Vec::new();
         for id in nodes.intersection(self.inventory.nodes()).iter().filter(|id| !is_real(id)) {
-            let planned = state.power(id, now);
+            // No plan can bring up a node that a real switch put down.
+            if self.log.is_really_down(id) {
+                if restored.contains(id) {
+                    turn.log(id, 0, Happening::On, "taken to be on, as it was restored".into());
+                    settling.push(id);
+                } else if !aside.contains(id) {
+                    let reason = DRIVER_LOST.to_owned();
+                    turn.log(id, 0, Happening::SetAside, reason.clone());
+                    turn.tell(id, NodeChange::SetAside { reason, by_operator: false });
+                }
+                continue;
+            }
+            // Without any driver, a boot that is left in the plan is not even a simulated one.
+            let driver = self.inventory.group(id).and_then(|group| group.power.as_ref());
+            let planned = driver.map_or(PowerState::On, |_| state.power(id, now));
             let (happening, is_order) = match planned {
                 PowerState::Stopping => (Happening::ShutDown, true),
                 PowerState::Off => (Happening::Off, false),
@@ -135,17 +159,12 @@ impl Fleet {
                 PowerState::On => (Happening::On, false),
             };
             settling.extend(is_order.then_some(id));
-            if self.log.is_really_down(id) && state.aside(id).is_none() {
-                let reason = "its power driver was taken away while it was off".to_owned();
-                turn.log(id, 0, Happening::SetAside, reason.clone());
-                turn.tell(id, NodeChange::SetAside { reason, by_operator: false });
-            }
-            if planned != self.log.state(id) || self.log.is_really_down(id) {
+            if planned != self.log.state(id) {
                 let reason = match is_order {
                     true => format!("{SIMULATED}: {}", state.power_reason(id, now)),
                     false => SIMULATED.into(),
                 };
-                turn.log(id, 1, happening, reason);
+                turn.log(id, 0, happening, reason);
             }
         }
         self.settling = self.settling.without(nodes).union(&settling.into_iter().collect());

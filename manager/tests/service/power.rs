@@ -315,7 +315,41 @@ async fn switches_follow_a_site_that_is_applied_while_running() {
     plant.until_it_is("n1", Presence::Asleep).await;
     apply(&plant, "").await;
     plant.until_it_is("n1", Presence::SetAside).await;
+    plant.pass(BOOT + 30).await;
+    let events = async || plant.log("n1").await.into_iter().map(|it| it.0).collect::<Vec<_>>();
+    assert_eq!(events().await, [PowerEvent::ShutDown, PowerEvent::Off, PowerEvent::SetAside]);
     assert_eq!(plant.powers("n1"), [Off]);
+
+    apply(&plant, "true").await;
+    plant.until(async || plant.node("n1").await.aside.is_none()).await;
+    plant.until(async || plant.powers("n1") == [Off, On, Off]).await;
+    plant.until_it_is("n1", Presence::Asleep).await;
+
+    apply(&plant, "").await;
+    plant.until_it_is("n1", Presence::SetAside).await;
     plant.machines.with("n1", |node| node.on_since = Some(0));
     plant.until_it_is("n1", Presence::Ready).await;
+    plant.pass(5).await;
+    let events = events().await;
+    assert!(events.ends_with(&[PowerEvent::Restored, PowerEvent::On]), "{events:?}");
+}
+
+#[tokio::test]
+async fn a_wake_test_that_cannot_pass_is_refused_with_its_remedy() {
+    let plant = Plant::new(driven_site(1), |_, _| {}).await;
+    let refuses = async |remedy: &str| {
+        let refusal = test_wake(&plant, "n1").await.unwrap_err();
+        let message = refusal.message();
+        assert!(message.contains("cannot be tested") && message.contains(remedy), "{message}");
+    };
+    refuses("`eridis agent`").await;
+    plant.enrol("n1").await;
+    pause(&plant.admin, true).await.unwrap();
+    refuses("`eridis power resume`").await;
+    assert_eq!(plant.admin.reserve(soon(1)).await.unwrap().id, "1");
+    pause(&plant.admin, false).await.unwrap();
+    refuses("it is booked").await;
+    let aside = SetAsideRequest { hostlist: "n1".into(), reason: "new disk".into() };
+    plant.admin.0.power().set_aside(aside).await.unwrap();
+    refuses("`eridis node restore n1`").await;
 }

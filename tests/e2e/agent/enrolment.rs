@@ -58,7 +58,7 @@ fn an_account_without_a_home_can_run_it() {
 #[test]
 fn a_token_is_good_for_its_own_nodes_and_for_nothing_else() {
     let lab = Lab::start();
-    let token = &lab.json("agent enrol gpu1")["token"];
+    let token = &lab.run("agent enrol gpu1").text().trim_end().into();
     for line in ["list", "user list", "reserve --nodes 1 --for 1h --yes", "agent enrol gpu2"] {
         lab.run_as(token, line).fails(1, "an agent's token");
     }

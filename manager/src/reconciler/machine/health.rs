@@ -157,6 +157,7 @@ impl Step<'_> {
     /// Brings the node's condition up to date, and sets it aside or restores it.
     pub(super) fn judge(&mut self) {
         let is_up = self.node.phase == Phase::Up;
+        self.node.contradicted &= self.contradiction().is_some();
         if is_up && self.answers() {
             self.node.failure = None;
         }
@@ -233,6 +234,7 @@ impl Step<'_> {
 
     fn whereabouts(&self) -> String {
         match self.node.phase {
+            _ if self.node.contradicted => self.silence(),
             Phase::Stopping(_) => "it is shutting down".into(),
             Phase::Off { .. } if self.wants_off() => "it is off".into(),
             Phase::Off { .. } if self.node.ours || self.awaited() => "it waits to be woken".into(),
@@ -260,7 +262,7 @@ impl Step<'_> {
             _ if node.driver.is_none() && self.facts.planned != PowerState::On => {
                 Presence::planned(self.facts.planned)
             }
-            _ if node.failure.is_some() => Presence::NotReady,
+            _ if node.failure.is_some() || node.contradicted => Presence::NotReady,
             Phase::Unknown => Presence::Unknown,
             Phase::Up if broken => Presence::NotReady,
             Phase::Up => Presence::Ready,

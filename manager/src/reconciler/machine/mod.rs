@@ -80,6 +80,8 @@ pub struct Node {
     looked: Option<Time>,
     read_fault: Option<String>,
     order_fault: Option<String>,
+    /// The node answered while the switch said off, and a further look has confirmed that.
+    contradicted: bool,
 
     /// If the node is off, that is the plan's doing, so the plan may wake it for any reason.
     ours: bool,
@@ -134,6 +136,7 @@ impl Node {
             looked: None,
             read_fault: None,
             order_fault: None,
+            contradicted: false,
             ours: last != PowerState::On,
             obeying_until: Time::LONG_AGO,
             held: None,
@@ -211,8 +214,14 @@ impl Step<'_> {
         let Some((call, began)) = self.node.call.take() else { return };
         match (call, outcome) {
             (_, Outcome::Seen { power, answers }) => {
+                let suspected = self.contradiction().is_some();
                 (self.node.looked, self.node.probe_answers) = (Some(began), answers);
                 self.node.seen = power.clone().and_then(Result::ok);
+                if let Some(fault) = self.contradiction().filter(|_| suspected)
+                    && !std::mem::replace(&mut self.node.contradicted, true)
+                {
+                    self.log(Happening::Fault, fault);
+                }
                 let fault = power.and_then(Result::err);
                 if let (None, Some(fault)) = (&self.node.read_fault, &fault) {
                     self.log(Happening::Fault, format!("the switch cannot be read: {fault}"));

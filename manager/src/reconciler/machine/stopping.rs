@@ -268,7 +268,8 @@ impl Step<'_> {
         let by_switch = driver.abilities.shut_down;
         let call = if by_switch { Call::ShutDown } else { Call::Halt(self.sleep(driver)) };
         self.node.phase = Phase::Stopping(orders);
-        self.node.ours = true;
+        // Only a test gets past a hold, whose reason is then out of date.
+        (self.node.ours, self.node.held) = (true, None);
         self.node.obeying_until = self.now + driver.timeout;
         self.order(call, Happening::ShutDown, reason);
     }

@@ -221,6 +221,35 @@ fn a_switch_that_says_off_under_a_running_node_is_shown() {
 }
 
 #[test]
+fn a_sleeping_node_that_answers_is_a_logged_fault_unless_it_was_switched_on() {
+    for lies in [false, true] {
+        let mut rig = Rig::asleep(driver(BMC));
+        rig.lie = lies.then_some(Ok(Power::Off));
+        rig.switch_by_hand(true);
+        rig.up_at = rig.facts.now;
+        rig.pass(TIMEOUT);
+        let is_fault = |(_, action): &&_| matches!(action, Action::Log(Happening::Fault, _));
+        assert_eq!(rig.actions.iter().filter(is_fault).count(), usize::from(lies));
+        assert_eq!(rig.presence(), if lies { Presence::NotReady } else { Presence::Ready });
+    }
+}
+
+#[test]
+fn a_cycle_ends_the_hold_on_a_node_that_was_switched_on_by_hand() {
+    let mut rig = Rig::asleep(driver(WOL));
+    rig.switch_by_hand(true);
+    rig.pass(2 * BOOT);
+    assert!(rig.node.condition().kept_on.as_ref().unwrap().contains("not by Eridis"));
+    rig.book(1, true);
+    rig.node.cycle(ReservationId(1), Seconds(10)).unwrap();
+    rig.pass(2 * BOOT);
+    rig.cycled().unwrap().unwrap();
+    rig.facts.bookings.clear();
+    rig.pass(1);
+    assert_eq!(rig.node.condition().kept_on, None);
+}
+
+#[test]
 fn a_node_whose_switch_always_says_on_is_set_aside_and_woken_once_restored() {
     let mut rig = Rig::new(driver(BMC));
     rig.lie = Some(Ok(Power::On));
