@@ -72,6 +72,9 @@ pub async fn run(
         enforces_access: resident.as_ref().is_some_and(|resident| resident.access.is_some()),
         resident: resident.is_some(),
     };
+    if hello.resident && !hello.enforces_access {
+        access::gate::warn_if_abandoned();
+    }
     let (tokens, spool) = (Tokens::new(&state, token)?, Spool::open(state.path(), spool_bytes)?);
     let (agenda, report) = (watch::Sender::new(state.agenda()), watch::Sender::new(None));
     let (access_status, access_seen) = watch::channel(AccessStatus::default());

@@ -1,6 +1,7 @@
 //! The accounts of members: those that an operator mapped, and those that Eridis makes.
 
 use std::collections::BTreeSet;
+use std::process::Output;
 
 use anyhow::{Context, Result, bail, ensure};
 use eridis_proto::{account, token};
@@ -28,14 +29,19 @@ pub fn personal_uids() -> impl Fn(u32) -> bool {
     move |uid| uid >= first && uid != NOBODY
 }
 
-/// Asks every source of accounts, the site's directory too.
-pub fn find(name: &str) -> Result<Option<Account>> {
+/// Asks every source, the site's directory too.
+fn look_up(database: &str, name: &str) -> Result<Option<Output>> {
     const NOT_FOUND: i32 = 2;
-    let answer = program::tool("getent").args(["passwd", "--", name]).output();
-    let answer = answer.context("cannot run getent")?;
-    if answer.status.code() == Some(NOT_FOUND) {
-        return Ok(None);
-    }
+    let answer = program::tool("getent").args([database, "--", name]).output();
+    Ok(Some(answer.context("cannot run getent")?).filter(|it| it.status.code() != Some(NOT_FOUND)))
+}
+
+pub fn is_group(name: &str) -> Result<bool> {
+    Ok(look_up("group", name)?.is_some_and(|answer| answer.status.success()))
+}
+
+pub fn find(name: &str) -> Result<Option<Account>> {
+    let Some(answer) = look_up("passwd", name)? else { return Ok(None) };
     let entry = String::from_utf8_lossy(&answer.stdout);
     let [found, _, uid, gid, _, home, shell] = entry.trim_end().split(':').collect::<Vec<_>>()[..]
     else {

@@ -44,12 +44,28 @@ fn folder(booking: &str) -> PathBuf {
     state::path(COMMANDS).join(booking)
 }
 
-pub(super) fn start_once(booking: &Booking, account: &Account, node: &str) -> Result<()> {
-    let folder = folder(&booking.id);
+/// `None` if the command has had its turn.
+fn new_folder(booking: &str) -> Result<Option<PathBuf>> {
+    let folder = folder(booking);
     if folder.exists() {
-        return Ok(());
+        return Ok(None);
     }
     DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+    Ok(Some(folder))
+}
+
+fn record_status(booking: &str, status: i32) -> Result<()> {
+    state::write(&format!("{COMMANDS}/{booking}/status"), state::PRIVATE, &status)
+}
+
+pub(super) fn give_up(booking: &str, reason: &str) -> Result<()> {
+    let Some(folder) = new_folder(booking)? else { return Ok(()) };
+    fs::write(folder.join("output"), format!("eridis: the command did not start: {reason}\n"))?;
+    record_status(booking, NEVER_STARTED)
+}
+
+pub(super) fn start_once(booking: &Booking, account: &Account, node: &str) -> Result<()> {
+    let Some(folder) = new_folder(&booking.id)? else { return Ok(()) };
     let job = Job {
         booking: booking.id.clone(),
         account: account.clone(),
@@ -118,7 +134,7 @@ pub fn supervise() -> Result<()> {
         Err(error) => writeln!(output, "eridis: {error:#}").map(|()| NEVER_STARTED)?,
     };
     output.sync_all()?;
-    state::write(&format!("{COMMANDS}/{}/status", job.booking), state::PRIVATE, &status)
+    record_status(&job.booking, status)
 }
 
 fn run(job: &Job, mut output: &File) -> Result<i32> {

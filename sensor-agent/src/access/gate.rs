@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-pub use super::accounts::first_personal_uid;
+pub use super::accounts::{first_personal_uid, is_group};
 use super::booking::{Booking, Member, rfc3339};
 use super::cgroups::Cgroups;
 use super::{accounts, state};
@@ -40,8 +40,15 @@ impl Pass {
 }
 
 impl Gate {
-    /// Writes the gate, unless it is the one that was `written` last.
+    /// Writes the gate, unless it is the one that was `written` last and the file still holds it.
     pub fn publish(self, written: &mut Option<Self>) -> Result<()> {
+        if written.is_some() && Self::read().ok() != *written {
+            tracing::error!(
+                "{} was damaged or deleted; writing it again",
+                state::path(FILE).display()
+            );
+            *written = None;
+        }
         if written.as_ref() != Some(&self) {
             state::write(FILE, state::PUBLIC, &self)?;
             *written = Some(self);
@@ -66,10 +73,29 @@ impl Gate {
             return Ok(None);
         }
         let pass = self.valid_for(account).next().with_context(|| {
-            format!("{account} has no booking that is open on this node; see `eridis list`")
+            format!(
+                "{account} has no booking on this node now, or the node is not yet ready for it; \
+                 `eridis list` and `eridis show ID` tell which"
+            )
         })?;
         ensure!(service != USER_MANAGER, "a booking has no systemd user manager");
         Ok(Some((pass, uid)))
+    }
+}
+
+/// Whether an agent has ever controlled access to this node.
+pub fn exists() -> bool {
+    state::path(FILE).exists()
+}
+
+/// For an agent that leaves access alone, on a node where an earlier one did not.
+pub(crate) fn warn_if_abandoned() {
+    if exists() && !Gate::read().is_ok_and(|gate| gate.warn_only) {
+        tracing::warn!(
+            "access to this node was enforced before, and Eridis's lines in PAM now refuse \
+             everyone but administrators; add --enforce-access, or remove those lines and {}",
+            state::path(FILE).display()
+        );
     }
 }
 

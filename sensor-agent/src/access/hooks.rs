@@ -38,12 +38,15 @@ pub fn start(hook: Hook, settings: &Settings, tenancy: &Tenancy) -> Result<Optio
         Hook::End => (&hooks.end, hooks.timeout),
     };
     let Some(path) = path else { return Ok(None) };
+    // Those who have left the team may need clearing up after, too.
+    let former = tenancy.visitors.iter().cloned();
+    let accounts = booking.members.iter().map(Member::account).chain(former).unique().join(" ");
     // It stops with the agent, whose next start runs it again. `timeout` signals its children too.
     let child = program::isolated("setpriv")
         .args(["--pdeathsig=TERM", "timeout", "--kill-after=5", &limit.as_secs().to_string()])
         .arg(path)
         .envs(booking.variables(&settings.node))
-        .env("ERIDIS_ACCOUNTS", booking.members.iter().map(Member::account).join(" "))
+        .env("ERIDIS_ACCOUNTS", accounts)
         .env("ERIDIS_WHOLE_NODE", if booking.slice.is_none() { "yes" } else { "no" })
         .stdout(std::io::stderr())
         .spawn()

@@ -107,6 +107,10 @@ impl Machine for Linux {
         command::start_once(booking, account, &self.settings.node)
     }
 
+    fn give_up_command(&mut self, booking: &Booking, reason: &str) -> Result<()> {
+        command::give_up(&booking.id, reason)
+    }
+
     fn put_out(
         &mut self,
         tenancy: &Tenancy,

@@ -31,6 +31,9 @@ pub trait Machine {
     /// Starts the booking's command, unless that has ever been done.
     fn run_command(&mut self, booking: &Booking, account: &Account) -> Result<()>;
 
+    /// Records why the booking's command could not start, unless it has started.
+    fn give_up_command(&mut self, booking: &Booking, reason: &str) -> Result<()>;
+
     /// Ends what `account` started in the tenancy, and says whether all of it is gone.
     fn put_out(
         &mut self,

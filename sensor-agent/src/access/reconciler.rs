@@ -1,6 +1,6 @@
 //! Compares the grants with the tenancies on the node, and acts on the difference.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use eridis_proto::v1::{AccessMode, AccessStatus, Grants};
@@ -12,6 +12,8 @@ use super::tenancy::{Phase, Stay, Tenancy};
 
 /// For an extension that was made in the last second to arrive. Logins are refused meanwhile.
 const GRACE: Duration = Duration::from_secs(3);
+/// For the manager to tell an agent that starts of extensions that it missed.
+const PATIENCE: Duration = Duration::from_secs(15);
 
 const CLOCK_IN_DOUBT: &str = "the node's clock has jumped, or is more than a minute from the \
     manager's, so no booking begins or ends here; set the clock right";
@@ -20,12 +22,14 @@ pub struct Reconciler<M> {
     machine: M,
     stays: Vec<Stay>,
     attempts: u32,
+    first_step: Option<SystemTime>,
 }
 
 impl<M: Machine> Reconciler<M> {
     /// Goes on from the `tenancies` that were last published.
     pub fn new(machine: M, tenancies: Vec<Tenancy>, attempts: u32) -> Self {
-        Self { machine, stays: tenancies.into_iter().map(Stay::new).collect(), attempts }
+        let stays = tenancies.into_iter().map(Stay::new).collect();
+        Self { machine, stays, attempts, first_step: None }
     }
 
     /// Whether something is under way whose end is worth noticing at once.
@@ -40,9 +44,10 @@ impl<M: Machine> Reconciler<M> {
             let bookings = bookings.filter_map(|booking| noted(booking, &mut problems));
             self.follow(bookings.collect(), now);
         }
+        let is_heard = grants.is_some_and(|grants| grants.manager_time.is_some());
         if now.in_doubt {
             problems.push(CLOCK_IN_DOUBT.into());
-        } else {
+        } else if is_heard || *self.first_step.get_or_insert(now.wall) + PATIENCE <= now.wall {
             let over = |stay: &&mut Stay| stay.tenancy.booking.end + GRACE <= now.agreed;
             self.stays.iter_mut().filter(over).for_each(Stay::close);
         }

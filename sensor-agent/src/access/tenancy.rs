@@ -43,6 +43,17 @@ pub enum Phase {
     Over,
 }
 
+impl Phase {
+    fn reported(self) -> GrantPhase {
+        match self {
+            Self::Waiting => GrantPhase::Waiting,
+            Self::Deploying | Self::Starting => GrantPhase::Preparing,
+            Self::Open => GrantPhase::Open,
+            Self::Clearing | Self::Ending | Self::Over => GrantPhase::Cleaning,
+        }
+    }
+}
+
 impl Tenancy {
     pub(super) fn new(booking: Booking) -> Self {
         let (accounts, visitors) = Default::default();
@@ -104,23 +115,28 @@ impl Stay {
     }
 
     fn enter(&mut self, phase: Phase) {
-        tracing::info!(booking = self.tenancy.booking.id, "access: {phase:?}");
+        let booking = &self.tenancy.booking.id;
+        if phase == Phase::Over {
+            tracing::info!(booking, "access: over");
+        } else if phase.reported() != self.tenancy.phase.reported() {
+            tracing::info!(booking, "access: {}", format!("{:?}", phase.reported()).to_lowercase());
+        }
         *self = Self::new(Tenancy { phase, ..self.tenancy.clone() });
     }
 
     pub fn status(&self, attempts: u32) -> GrantStatus {
-        let phase = match self.tenancy.phase {
-            Phase::Waiting => GrantPhase::Waiting,
-            Phase::Deploying | Phase::Starting => GrantPhase::Preparing,
-            Phase::Open => GrantPhase::Open,
-            Phase::Clearing | Phase::Ending | Phase::Over => GrantPhase::Cleaning,
-        };
         GrantStatus {
             reservation_id: self.tenancy.booking.id.clone(),
-            phase: phase.into(),
+            phase: self.tenancy.phase.reported().into(),
             detail: self.detail.clone(),
             failed: self.failures >= attempts,
+            owner_shut_out: self.is_owner_shut_out(),
         }
+    }
+
+    fn is_owner_shut_out(&self) -> bool {
+        let Tenancy { phase, booking, .. } = &self.tenancy;
+        *phase == Phase::Open && self.failures > 0 && !self.settled.contains(&booking.members[0])
     }
 
     /// Does what can be done now, and says whether that led to the next phase.
@@ -143,6 +159,14 @@ impl Stay {
                 self.failures = self.failures.saturating_add(1);
                 let pause = if self.failures < attempts { RETRY_SOON } else { RETRY_LATER };
                 self.retry_at = Some(now + pause);
+                let booking = &self.tenancy.booking;
+                if self.failures >= attempts
+                    && self.is_owner_shut_out()
+                    && !booking.command.is_empty()
+                    && let Err(error) = machine.give_up_command(booking, &self.detail)
+                {
+                    tracing::warn!(booking = booking.id, "{error:#}");
+                }
                 false
             }
         }
@@ -226,9 +250,10 @@ impl Stay {
         let members = self.tenancy.booking.members.clone();
         self.settled.retain(|member| members.contains(member));
         // One member's trouble does not keep the others out.
-        let results: Vec<_> = members.iter().map(|member| self.let_in(machine, member)).collect();
+        let refusals = members.iter().filter_map(|member| self.let_in(machine, member).err());
+        let refusals: Vec<_> = refusals.map(|error| format!("{error:#}")).collect();
         self.put_out(machine, others, now, &members)?;
-        results.into_iter().collect::<Result<()>>()?;
+        ensure!(refusals.is_empty(), refusals.join(". "));
         (self.failures, self.detail) = (0, String::new());
         Ok(())
     }

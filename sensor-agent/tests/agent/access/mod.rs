@@ -88,6 +88,7 @@ fn teammates_come_and_go_and_one_bad_account_keeps_nobody_else_out() {
     node.run_until(20);
     assert_eq!(node.phase("A"), Some((Open, true)));
     assert!(node.status.grants[0].detail.contains("cannot let root in"));
+    assert!(!node.status.grants[0].owner_shut_out);
     node.hear(&[grant("A", "ana cy", 0, 100)]);
     assert_eq!(node.done(), ["0: ana in A", "0: ben in A", "20: ben out of A", "20: cy in A"]);
     assert_eq!(node.phase("A"), Some((Open, false)));
@@ -180,6 +181,34 @@ fn a_restart_repeats_no_hook_and_ends_the_booking_on_time() {
     assert_eq!(node.done(), NOTHING);
     node.run_until(200);
     assert_eq!(node.done(), ["103: ana out of A"]);
+}
+
+#[test]
+fn an_agent_that_returns_after_the_end_first_gives_the_manager_time_to_speak() {
+    for (heard, expected) in [
+        (Some(vec![grant("A", "ana", 0, 200)]), "203: ana out of A"),
+        (Some(vec![]), "155: ana out of A"),
+        (None, "166: ana out of A"),
+    ] {
+        let mut node = Node::new();
+        node.hear(&[grant("A", "ana", 0, 100)]);
+        node.world().second = 150;
+        node.restart();
+        node.run_until(155);
+        heard.inspect(|grants| node.hear(grants));
+        node.run_until(300);
+        assert_eq!(node.done(), ["0: ana in A", expected]);
+    }
+}
+
+#[test]
+fn an_owner_who_cannot_be_let_in_is_reported_and_the_command_is_given_up() {
+    let mut node = Node::new();
+    node.hear(&[Grant { command: vec!["train".into()], ..grant("A", "root ben", 0, 100) }]);
+    assert!(node.status.grants[0].owner_shut_out);
+    node.run_until(20);
+    let given_up = "10: no command of A: cannot let root in: root is a system account";
+    assert_eq!(node.done(), ["0: ben in A", given_up]);
 }
 
 #[test]

@@ -100,6 +100,11 @@ impl Machine for Recorder {
         Ok(())
     }
 
+    fn give_up_command(&mut self, booking: &Booking, reason: &str) -> Result<()> {
+        self.note(format!("no command of {}: {reason}", booking.id));
+        Ok(())
+    }
+
     fn put_out(&mut self, tenancy: &Tenancy, account: &Account, _: &[&Tenancy]) -> Result<bool> {
         let (name, id) = (account.name.clone(), tenancy.booking.id.clone());
         let World { unkillable, disk_full, .. } = *self.0.borrow();
@@ -168,17 +173,18 @@ impl Node {
 
     /// The manager sends these, with its time.
     pub fn hear(&mut self, grants: &[Grant]) {
-        self.grants = Some(Grants { grants: grants.into(), ..Grants::default() });
         let second = self.world().second;
+        let manager_time = Some(timestamp(EPOCH + second));
+        self.grants = Some(Grants { grants: grants.into(), manager_time, ..Grants::default() });
         self.keeper.hear_manager(time(second), self.clocks());
         self.step();
     }
 
-    /// The agent starts again, and knows no grants.
+    /// The agent starts again, with the grants that it kept on disk.
     pub fn restart(&mut self) {
         let published = self.world().published.clone();
         self.reconciler = Reconciler::new(self.machine.clone(), published, 3);
-        self.grants = None;
+        self.grants.iter_mut().for_each(|grants| grants.manager_time = None);
     }
 
     pub fn run_until(&mut self, second: i64) {
