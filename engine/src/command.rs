@@ -55,6 +55,11 @@ pub enum Command {
         resident: bool,
         token: TokenDigest,
     },
+    /// Records whether an agent enforces access.
+    AgentEnforces {
+        name: String,
+        enforces: bool,
+    },
     RemoveAgent {
         name: String,
     },
@@ -103,6 +108,8 @@ pub enum Change {
     RemoveTeammate(UserName),
     /// Records the exit status of the booking's command, and releases it.
     CommandEnded(i32),
+    /// Leaves a notice for the owner.
+    Notice(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

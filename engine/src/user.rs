@@ -32,6 +32,8 @@ pub struct Agent {
     /// Whether it runs on its node, rather than polling meters from elsewhere.
     pub resident: bool,
     pub token: TokenDigest,
+    /// Whether it enforces access to its node, as it last said. `None` until it has.
+    pub enforces: Option<bool>,
 }
 
 /// The hash of a token. The engine never sees the token itself.

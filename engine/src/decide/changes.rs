@@ -53,6 +53,12 @@ impl State {
             (Change::Release | Change::CommandEnded(_), _) => {
                 Err(wrong_state(reservation, "it has not started, so cancel it instead"))
             }
+            (Change::Notice(text), _) => {
+                // The next notice of a stranded reservation marks it as dealt with.
+                let is_wanted = !self.core.stranded.contains(&id)
+                    && reservation.notices.iter().all(|notice| notice.text != text);
+                Ok(Vec::from_iter(is_wanted.then_some(Event::Noticed { id, text })))
+            }
             (Change::EndAt(_), Status::Offered) => {
                 Err(wrong_state(reservation, "confirm it first"))
             }
@@ -123,7 +129,7 @@ impl State {
     ) -> Result<(), Refusal> {
         match change {
             _ if self.is_operator(actor) => Ok(()),
-            Change::CommandEnded(_) => Err(Refusal::NotOperator),
+            Change::CommandEnded(_) | Change::Notice(_) => Err(Refusal::NotOperator),
             Change::RemoveTeammate(name) if *name == actor.name() => Ok(()),
             _ if actor.name() == reservation.owner => Ok(()),
             _ => Err(Refusal::NotOwner { id: reservation.id, owner: reservation.owner.clone() }),

@@ -39,7 +39,17 @@ impl State {
                 self.edit_user(name, |user| user.account = account)?
             }
             Command::EnrolAgent { name, nodes, resident, token } => {
-                vec![Event::AgentSet { name, agent: Some(Agent { nodes, resident, token }) }]
+                let agent = Agent { nodes, resident, token, enforces: None };
+                vec![Event::AgentSet { name, agent: Some(agent) }]
+            }
+            Command::AgentEnforces { name, enforces } => {
+                let Some(known) = self.core.agents.get(&name) else {
+                    return Err(Refusal::UnknownAgent(name));
+                };
+                let agent = Agent { enforces: Some(enforces), ..known.clone() };
+                Vec::from_iter(
+                    (agent != *known).then_some(Event::AgentSet { name, agent: Some(agent) }),
+                )
             }
             Command::RemoveAgent { name } if self.core.agents.contains_key(&name) => {
                 vec![Event::AgentSet { name, agent: None }]

@@ -42,7 +42,7 @@ impl Agents {
         let enrolled = self.0.writer.run_then(
             move |ledger| ledger.execute(&actor, command),
             move |_, _| {
-                agents.admit(agent.clone());
+                agents.admit(agent.clone(), None);
                 Ok(agent)
             },
         );
@@ -64,20 +64,39 @@ impl Agents {
     pub(super) async fn load_enrolled(&self) -> Result<(), Failure> {
         let all = self.0.writer.run(|ledger| {
             let state = ledger.state();
-            Ok(state.agents().map(|(name, agent)| Enrolled::new(name, agent, state)).collect())
+            let agents = state.agents();
+            Ok(agents.map(|(name, it)| (Enrolled::new(name, it, state), it.enforces)).collect())
         });
         let all: Vec<_> = all.await?;
-        all.into_iter().for_each(|agent| self.admit(agent));
+        all.into_iter().for_each(|(agent, enforces)| self.admit(agent, enforces));
         Ok(())
     }
 
-    fn admit(&self, agent: Arc<Enrolled>) {
+    /// Keeps it with the enrolment, so that it is known while the agent is silent.
+    pub(super) async fn learn_whether_enforces(&self, agent: &Enrolled, enforces: bool) {
+        let known = self.register().by_name.get(&agent.name).map(|entry| entry.enforces);
+        if agent.home.is_none() || known == Some(Some(enforces)) {
+            return;
+        }
+        let command = Command::AgentEnforces { name: agent.name.clone(), enforces };
+        let kept = self.0.writer.run(move |ledger| ledger.execute(&Actor::System, command));
+        if let Err(failure) = kept.await {
+            tracing::warn!(
+                agent = agent.name,
+                "cannot record whether it enforces access: {failure}"
+            );
+        }
+        self.update(agent, |entry| entry.enforces = Some(enforces));
+    }
+
+    fn admit(&self, agent: Arc<Enrolled>, enforces: Option<bool>) {
         self.forget(&agent.name);
         let mut register = self.register();
         register.by_token.insert(agent.token, agent.clone());
         register.residents.extend(agent.home.map(|node| (node, agent.name.clone())));
         let name = agent.name.clone();
-        register.by_name.insert(name, Entry { agent, orders: None, report: None, current: false });
+        let entry = Entry { agent, orders: None, report: None, current: false, enforces };
+        register.by_name.insert(name, entry);
     }
 
     fn forget(&self, name: &str) {

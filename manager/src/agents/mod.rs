@@ -6,6 +6,7 @@ mod enrolment;
 mod grants;
 mod outcomes;
 mod session;
+mod troubles;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::Ipv4Addr;
@@ -13,7 +14,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use eridis_engine::{NodeId, TokenDigest};
-use eridis_proto::v1::{AccessMode, AccessStatus, AgentReport, NodeReport, order};
+use eridis_proto::v1::{AgentReport, NodeReport, order};
 use ipnet::Ipv4Net;
 use tokio::sync::{broadcast, mpsc, oneshot};
 use tokio::time::{Instant, timeout};
@@ -54,6 +55,8 @@ struct Entry {
     report: Option<(Arc<AgentReport>, Instant)>,
     /// Whether the report came by the present session.
     current: bool,
+    /// See [`eridis_engine::Agent::enforces`].
+    enforces: Option<bool>,
 }
 
 /// An order, and where its refusal goes, which is empty if it was carried out.
@@ -96,14 +99,14 @@ impl Agents {
         self.register().resident(node)?.seen()
     }
 
-    /// Whether an agent runs on `node`, and has not reported that it leaves access alone. A node
-    /// that has slept since the manager started has not reported at all.
+    /// Whether an agent is enrolled on `node`, and did not last say that it lets everyone in.
     pub fn may_enforce(&self, node: NodeId) -> bool {
-        self.register().resident(node).is_some_and(|entry| {
-            let report = entry.report.as_ref().and_then(|(report, _)| report.node.as_ref());
-            let mode = |report: &NodeReport| report.access.as_ref().map(AccessStatus::mode);
-            report.is_none_or(|report| mode(report) == Some(AccessMode::Enforce))
-        })
+        self.register().resident(node).is_some_and(|entry| entry.enforces != Some(false))
+    }
+
+    /// What the agent on `node` last said, before a restart of the manager too.
+    pub fn enforces(&self, node: NodeId) -> Option<bool> {
+        self.register().resident(node)?.enforces
     }
 
     /// Names each node whose agent has reported or has left. After a lag, look at them all.

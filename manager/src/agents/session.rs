@@ -4,12 +4,16 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use eridis_proto::v1::{AgentReport, AttendRequest, AttendResponse, NodeAgenda, Order};
+use eridis_engine::NodeId;
+use eridis_proto::v1::{
+    AccessMode, AccessStatus, AgentReport, AttendRequest, AttendResponse, GrantStatus, NodeAgenda,
+    Order,
+};
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
 use tonic::{Status, Streaming};
 
-use super::{Agents, Enrolled, Pending, outcomes};
+use super::{Agents, Enrolled, Pending, outcomes, troubles};
 
 /// Three heartbeats.
 const LONGEST_SILENCE: Duration = Duration::from_secs(90);
@@ -34,6 +38,7 @@ struct Session {
     agenda_changed: Arc<Notify>,
     agenda_sent: Option<NodeAgenda>,
     outcomes_stored: BTreeSet<String>,
+    troubles_noted: Vec<GrantStatus>,
     awaited: HashMap<u64, oneshot::Sender<String>>,
     last_order: u64,
 }
@@ -58,6 +63,7 @@ impl Agents {
             agenda_changed,
             agenda_sent: None,
             outcomes_stored: BTreeSet::new(),
+            troubles_noted: Vec::new(),
             awaited: HashMap::new(),
             last_order: 0,
         };
@@ -66,6 +72,10 @@ impl Agents {
         });
         if opened.is_none() {
             return Ended::Revoked;
+        }
+        // Of the others, only a report tells one that enforces from one that warns.
+        if !enforces_access {
+            session.agents.learn_whether_enforces(&session.agent, false).await;
         }
         session.agents.0.grantor.follow(session.agent.home, &session.agenda_changed).await;
         let Err(ended) = session.serve(up, orders).await;
@@ -144,7 +154,16 @@ impl Session {
         // The report comes first, so that whoever waits for the reply finds what led to it.
         let reported = request.report.is_some();
         if let Some(mut report) = request.report {
-            self.store_outcomes(&mut report).await;
+            let access = report.node.as_mut().and_then(|node| node.access.as_mut());
+            if let (Some(access), Some(node)) = (access, self.agent.home) {
+                if access.mode() != AccessMode::Unspecified {
+                    let enforces = access.mode() == AccessMode::Enforce;
+                    self.agents.learn_whether_enforces(&self.agent, enforces).await;
+                }
+                // First, since an outcome ends its booking.
+                self.note_troubles(node, access).await;
+                self.store_outcomes(node, access).await;
+            }
             self.keep(report);
         }
         if let Some(reply) = request.reply
@@ -156,10 +175,17 @@ impl Session {
         reported.then(AttendResponse::default)
     }
 
+    async fn note_troubles(&mut self, node: NodeId, access: &AccessStatus) {
+        let before = std::mem::take(&mut self.troubles_noted);
+        for grant in access.grants.iter().filter(|grant| troubles::is_trouble(grant)) {
+            if before.contains(grant) || troubles::note(&self.agents.0.writer, node, grant).await {
+                self.troubles_noted.push(grant.clone());
+            }
+        }
+    }
+
     /// One that cannot be stored now is in the next report again.
-    async fn store_outcomes(&mut self, report: &mut AgentReport) {
-        let access = report.node.as_mut().and_then(|node| node.access.as_mut());
-        let (Some(access), Some(node)) = (access, self.agent.home) else { return };
+    async fn store_outcomes(&mut self, node: NodeId, access: &mut AccessStatus) {
         let before = std::mem::take(&mut self.outcomes_stored);
         for outcome in std::mem::take(&mut access.outcomes) {
             let id = outcome.reservation_id.clone();

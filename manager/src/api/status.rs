@@ -72,8 +72,8 @@ pub fn bad_site(error: FileError) -> Status {
 
 pub fn no_agent(what: &str, nodes: &str) -> Status {
     let message = format!(
-        "{what} needs nodes whose agent runs with --enforce-access, and there is none on {nodes}; \
-         choose other nodes, or book without it"
+        "{what} needs nodes whose agent runs with --enforce-access and without --warn-only, and \
+         there is none on {nodes}; choose other nodes, or book without it"
     );
     status(Code::FailedPrecondition, "NO_AGENT", message, None)
 }

@@ -1,11 +1,19 @@
 //! Bookings that have something done on their nodes: a command, or an environment.
 
-use eridis_engine::{Actor, Inventory, NodeSet, ReservationId, Size, Terms};
+use std::time::Duration;
+
+use eridis_engine::{Actor, Inventory, NodeSet, Reservation, ReservationId, Seconds, Size, Terms};
 use eridis_proto::v1::GetOutputResponse;
+use tokio::time::{Instant, sleep};
 use tonic::Status;
 
 use super::{Api, status, views};
+use crate::agents::command_node;
 use crate::error::Failure;
+
+/// A node reports on a command that the end of its booking cut off within this time.
+const REPORT_DUE: Seconds = Seconds(15);
+const REPORT_PAUSE: Duration = Duration::from_millis(200);
 
 impl Api {
     /// Keeps such a booking to nodes that can do it, since nobody may be there to see it fail.
@@ -41,9 +49,14 @@ impl Api {
         actor: &Actor,
         id: ReservationId,
     ) -> Result<GetOutputResponse, Status> {
-        let found = self.get(id).await?;
+        let mut found = self.get(id).await?;
         if !self.viewer(actor).is_insider(&found) {
             return Err(status::private("a booking's output", "its owner, its team and operators"));
+        }
+        let deadline = Instant::now() + self.report_due(&found).await?;
+        while found.exit_status.is_none() && Instant::now() < deadline {
+            sleep(REPORT_PAUSE).await;
+            found = self.get(id).await?;
         }
         let read = self.writer.run_then(|_| Ok(()), move |(), outlet| Ok(outlet.store.output(id)?));
         let cause = match (read.await?, found.exit_status) {
@@ -56,5 +69,18 @@ impl Api {
             (_, None) => "its command never ran, or its node has not reported on it yet".into(),
         };
         Err(status::no_output(format_args!("the reservation {id} has no output: {cause}")))
+    }
+
+    /// How much longer it is worth waiting for the node's report on the booking's command.
+    async fn report_due(&self, booking: &Reservation) -> Result<Duration, Failure> {
+        let has_run = !booking.status.is_live() && booking.receipt.is_some();
+        let node = command_node(&booking.placement.claims);
+        let has_runner = node.is_some_and(|node| self.agents.may_enforce(node));
+        if booking.terms.command.is_empty() || !has_run || !has_runner {
+            return Ok(Duration::ZERO);
+        }
+        let now = self.writer.run(|ledger| Ok(ledger.now())).await?;
+        let left = (booking.interval().end + REPORT_DUE - now).clamp(Seconds::ZERO, REPORT_DUE);
+        Ok(Duration::from_secs(left.0.unsigned_abs()))
     }
 }

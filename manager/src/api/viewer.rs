@@ -48,7 +48,8 @@ impl Viewer {
     pub fn view(&self, reservation: &Reservation) -> v1::Reservation {
         let mut view = views::reservation(reservation, &self.inventory);
         if reservation.status == Status::Active {
-            for (reason, nodes) in self.reconciler.unready(reservation) {
+            let unready = self.reconciler.unready(reservation).into_iter();
+            for (reason, nodes) in unready.chain(self.agents.shut_out(reservation)) {
                 let hostlist = views::hostlist(&nodes, &self.inventory);
                 view.unready.push(v1::UnreadyNodes { hostlist, reason });
             }
@@ -73,7 +74,7 @@ impl Viewer {
             return Some(format!("{name} has not reported that it ran to its end"));
         }
         (reservation.status.is_live() && !self.agents.may_enforce(node))
-            .then(|| format!("it will not run unless {name} has an agent with --enforce-access"))
+            .then(|| format!("it will not run unless {name} has an agent with --enforce-access and without --warn-only"))
     }
 
     fn connect(&self, reservation: &Reservation) -> Option<String> {

@@ -72,6 +72,7 @@ impl<'a> Survey<'a> {
             wake_tested: state.wake_tested(node),
             bookings: near.filter(|(from, _)| *from <= now + lead).map(|near| near.1).collect(),
             has_agent,
+            enforces: self.agents.enforces(node),
             report: self.agents.report(node).and_then(|seen| report(&seen, now)),
         }
     }

@@ -15,7 +15,8 @@ async fn enrol(lab: &Lab, node: &str) -> Client {
 /// Has the agent of `node` report `access`, until the manager has taken it in.
 async fn report(agent: &Client, node: &str, access: AccessStatus) {
     let (name, hostlist) = (node.into(), node.into());
-    let hello = Hello { name, hostlist, enforces_access: true, resident: true };
+    let enforces_access = access.mode() != AccessMode::Unspecified;
+    let hello = Hello { name, hostlist, enforces_access, resident: true };
     let node = NodeReport { access: Some(access), ..<_>::default() };
     let messages = [
         AttendRequest { hello: Some(hello), ..<_>::default() },
@@ -52,6 +53,35 @@ async fn a_command_gets_only_nodes_that_can_run_it() {
     assert_eq!(reason(lab.admin.reserve(with_command(1)).await), "NO_AGENT");
     lab.run_until(T0 + 2 * HOUR).await;
     assert!(lab.admin.get(&booked.id).await.unwrap().command_problem.contains("not reported"));
+}
+
+#[tokio::test]
+async fn what_keeps_members_out_is_shown_and_outlasts_the_booking() {
+    let lab = Lab::new(site(2)).await;
+    let (agent, stranger) = (enrol(&lab, "n1").await, enrol(&lab, "n2").await);
+    let id = lab.admin.reserve(booking(1, T0 + HOUR)).await.unwrap().id;
+    lab.run_until(T0 + HOUR).await;
+    let status = |phase: GrantPhase, detail: &str, owner_shut_out| {
+        let (reservation_id, phase, detail) = (id.clone(), phase.into(), detail.into());
+        let grant = GrantStatus { reservation_id, phase, detail, failed: false, owner_shut_out };
+        AccessStatus { mode: AccessMode::Enforce.into(), grants: vec![grant], ..<_>::default() }
+    };
+    report(&stranger, "n2", status(GrantPhase::Open, "not its booking", true)).await;
+    for (phase, detail, owner_shut_out) in [
+        (GrantPhase::Waiting, "not yet cleaned up", false),
+        (GrantPhase::Preparing, "the hook failed", false),
+        (GrantPhase::Preparing, "the hook failed", false),
+        (GrantPhase::Open, "no account bbo", true),
+    ] {
+        report(&agent, "n1", status(phase, detail, owner_shut_out)).await;
+    }
+    let seen = lab.admin.get(&id).await.unwrap();
+    assert!(!seen.ready && seen.unready.iter().any(|some| some.reason == "no account bbo"));
+
+    lab.admin.release(&id).await.unwrap();
+    let notices = lab.admin.get(&id).await.unwrap().notices;
+    let notices: Vec<_> = notices.iter().map(|notice| &notice.text).collect();
+    assert_eq!(notices, ["n1: the hook failed", "n1: no account bbo"]);
 }
 
 #[tokio::test]

@@ -75,6 +75,16 @@ async fn ready_means_that_the_node_answers_and_not_its_bmc() {
 }
 
 #[tokio::test]
+async fn a_restart_does_not_make_a_booking_depend_on_an_agent_that_leaves_access_alone() {
+    let plant = Plant::asleep(driven_site(1), |_, _| {}).await;
+    let id = plant.admin.reserve(soon(1)).await.unwrap().id;
+    plant.until_ready(&id).await;
+    plant.machines.with("n1", |node| node.agent_stopped = true);
+    let plant = plant.restart().await;
+    assert_eq!(plant.until_ready(&id).await.connect, "ssh n1");
+}
+
+#[tokio::test]
 async fn with_no_agent_a_node_is_only_woken_and_its_address_says_that_it_is_ready() {
     let sshd = tokio::net::TcpSocket::new_v4().unwrap();
     sshd.bind("127.0.0.1:0".parse().unwrap()).unwrap();

@@ -38,6 +38,8 @@ pub struct Facts<'a> {
     pub bookings: Vec<Booking>,
     /// An agent is enrolled to run on the node.
     pub has_agent: bool,
+    /// Whether that agent enforces access, as it last said.
+    pub enforces: Option<bool>,
     /// That agent's last report, however old.
     pub report: Option<Report>,
 }

@@ -170,11 +170,21 @@ impl Step<'_> {
         };
         let open = self.facts.report.as_ref().and_then(|report| report.open.as_ref());
         // A node that is only observed is as usable without its agent as with it.
-        let only_observed = self.node.driver.is_none() && open.is_none();
+        let only_observed =
+            self.node.driver.is_none() && open.is_none() && self.facts.enforces != Some(true);
         let hindrance =
             flaw.as_ref().filter(|flaw| !(only_observed && flaw.kind == FlawKind::Silent));
+        // Nor does a running booking wait for such an agent to find a manager that has restarted.
+        let goes_on = self.facts.enforces == Some(false)
+            && self.facts.report.is_none()
+            && matches!(self.node.phase, Phase::Up | Phase::Unknown)
+            && self.node.seen != Some(Power::Off);
         let is_ready = |id: &ReservationId| {
-            let is_seen = self.node.served.contains(id) || !self.is_look_stale();
+            let is_served = self.node.served.contains(id);
+            if is_served && goes_on {
+                return true;
+            }
+            let is_seen = is_served || !self.is_look_stale();
             is_up && is_seen && hindrance.is_none() && open.is_none_or(|open| open.contains(id))
         };
         let ready_for: Vec<_> = self.facts.active().filter(is_ready).collect();

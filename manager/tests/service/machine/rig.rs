@@ -70,6 +70,7 @@ impl Rig {
                 wake_tested: true,
                 bookings: Vec::new(),
                 has_agent: true,
+                enforces: None,
                 report: None,
             },
             inside: Report { may_shut_down: true, ..Report::default() },
