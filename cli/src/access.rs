@@ -1,7 +1,7 @@
 //! `eridis access`, which PAM and sshd call, and the agent's flags for access.
 
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -54,7 +54,18 @@ impl Flags {
 pub fn program(path: &str) -> anyhow::Result<PathBuf> {
     let runs = std::fs::metadata(path).is_ok_and(|file| file.is_file() && file.mode() & 0o111 != 0);
     ensure!(runs, "give the path of an executable file, without arguments");
-    Ok(std::path::absolute(path)?)
+    let path = std::path::absolute(path)?;
+    ensure!(
+        is_only_roots(&path) && is_only_roots(&path.canonicalize()?),
+        "a hook runs as root; install it where only root can change it, such as /usr/local/bin"
+    );
+    Ok(path)
+}
+
+/// Whether nobody but root can change the file, or a folder above it.
+fn is_only_roots(path: &Path) -> bool {
+    path.ancestors()
+        .all(|path| path.metadata().is_ok_and(|file| file.uid() == 0 && file.mode() & 0o022 == 0))
 }
 
 fn timeout(text: &str) -> anyhow::Result<Duration> {
@@ -121,16 +132,25 @@ fn setup(admin_group: &str, json: bool) -> anyhow::Result<()> {
         !text.is_empty() && text.chars().all(|it| it.is_alphanumeric() || "/._-@+".contains(it))
     };
     ensure!(is_word(admin_group), "--admin-group needs the name of one group, without spaces");
+    ensure!(
+        gate::is_group(admin_group)?,
+        "this node has no group {admin_group}, so its administrators would be refused; name \
+         theirs, such as sudo or wheel"
+    );
     let binary = std::env::current_exe().context("cannot find this program's own path")?;
-    let only_roots = binary
-        .ancestors()
-        .all(|path| path.metadata().is_ok_and(|file| file.uid() == 0 && file.mode() & 0o022 == 0));
+    let only_roots = is_only_roots(&binary);
     let binary = binary.to_string_lossy();
     ensure!(
         only_roots && is_word(&binary),
         "PAM would run {binary} as root; install it where only root can change it, such as \
          /usr/local/bin, and run it from there"
     );
+    if !gate::exists() {
+        output::note(
+            "Warning: no agent has yet run here with --enforce-access, so these lines would refuse \
+             everyone but administrators. First start one with --enforce-access --warn-only.",
+        );
+    }
     let first_uid = gate::first_personal_uid();
     let stack = |stack: &str, options: &str, call: &str| {
         format!(

@@ -47,7 +47,12 @@ pub async fn run(client: &Client, Args { user, command }: Args) -> anyhow::Resul
         }
         Command::List => api.list_keys(ListKeysRequest { user }).await?.into_inner().keys,
         Command::Remove { fingerprint } => {
-            api.remove_key(RemoveKeyRequest { user, fingerprint }).await?.into_inner().keys
+            let before = api.list_keys(ListKeysRequest { user: user.clone() }).await?.into_inner();
+            let left = api.remove_key(RemoveKeyRequest { user, fingerprint }).await?.into_inner();
+            for key in before.keys.iter().filter(|key| !left.keys.contains(key)) {
+                output::note(format_args!("Removed {}", row(key).join(" ").trim_end()));
+            }
+            left.keys
         }
     };
     let to_json = |key: &Key| json!({ "fingerprint": key.fingerprint, "key": key.line });
@@ -55,11 +60,12 @@ pub async fn run(client: &Client, Args { user, command }: Args) -> anyhow::Resul
         if keys.is_empty() {
             return "No keys. Add one with `eridis key add FILE`.".into();
         }
-        let rows = keys.iter().map(|key| {
-            let mut words = key.line.splitn(3, ' ').map(String::from);
-            let (kind, comment) = (words.next(), words.nth(1));
-            [key.fingerprint.clone(), kind.unwrap_or_default(), comment.unwrap_or_default()]
-        });
-        output::table(["FINGERPRINT", "TYPE", "COMMENT"], rows)
+        output::table(["FINGERPRINT", "TYPE", "COMMENT"], keys.iter().map(row))
     })
+}
+
+fn row(key: &Key) -> [String; 3] {
+    let mut words = key.line.splitn(3, ' ').map(String::from);
+    let (kind, comment) = (words.next(), words.nth(1));
+    [key.fingerprint.clone(), kind.unwrap_or_default(), comment.unwrap_or_default()]
 }

@@ -139,6 +139,14 @@ impl Args {
             environment: self.environment.unwrap_or_default(),
             command: self.command,
         };
+        if let [line] = &request.command[..]
+            && line.contains(char::is_whitespace)
+        {
+            output::note(format_args!(
+                "No shell reads the command, so {line:?} is taken as the name of a program. For a \
+                 line of shell, write -- sh -c '...'"
+            ));
+        }
         for (key, value) in self.labels {
             let other = request.labels.insert(key.clone(), value.clone());
             ensure!(

@@ -2,7 +2,10 @@
 
 use std::io::{self, ErrorKind, IsTerminal, Write};
 
-use eridis_proto::v1::{AddTeammateRequest, GetOutputRequest, RemoveTeammateRequest};
+use anyhow::ensure;
+use eridis_proto::v1::{
+    AddTeammateRequest, GetOutputRequest, GetReservationRequest, RemoveTeammateRequest,
+};
 use serde_json::json;
 
 use crate::client::Client;
@@ -25,7 +28,20 @@ pub async fn run(client: &Client, command: Command) -> anyhow::Result<()> {
             api.add_teammate(AddTeammateRequest { id, user }).await?.into_inner().reservation
         }
         Command::Remove { id, user } => {
-            api.remove_teammate(RemoveTeammateRequest { id, user }).await?.into_inner().reservation
+            let before = api.get_reservation(GetReservationRequest { id: id.clone() }).await?;
+            let before = before.into_inner().reservation.unwrap_or_default();
+            ensure!(
+                user != before.owner,
+                "{user} owns reservation {id}, and stays on it; cancel or release it instead"
+            );
+            let request = RemoveTeammateRequest { id: id.clone(), user: user.clone() };
+            let after = api.remove_teammate(request).await?.into_inner().reservation;
+            if !before.team.contains(&user) {
+                output::note(format_args!(
+                    "{user} is not on the team of {id}; nothing has changed."
+                ));
+            }
+            after
         }
     };
     reservation::print(client.json, &changed.unwrap_or_default())

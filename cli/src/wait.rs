@@ -37,15 +37,15 @@ enum Goal {
 }
 
 pub async fn run(client: &Client, Args { id, until, timeout }: Args) -> anyhow::Result<()> {
-    let goal = match until {
-        Goal::Active => ReservationState::Active,
-        Goal::Finished => ReservationState::Finished,
+    let (goal, awaited) = match until {
+        Goal::Active => (ReservationState::Active, "ready"),
+        Goal::Finished => (ReservationState::Finished, "finished"),
     };
     let (wanted, limit) = (state_name(goal), timeout.unwrap_or(Seconds::CENTURY));
     let patience = Duration::from_secs(limit.0.unsigned_abs());
     let last = tokio::time::timeout(patience, follow(client, &id, goal)).await.ok();
     let last =
-        last.with_context(|| format!("reservation {id} is not {wanted} after {limit}"))??;
+        last.with_context(|| format!("reservation {id} is not {awaited} after {limit}"))??;
     let state = state_name(last.state());
     ensure!(state == wanted, "reservation {id} is {state}, so it will not become {wanted}");
     reservation::print(client.json, &last)

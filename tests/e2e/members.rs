@@ -67,6 +67,8 @@ fn each_member_is_told_how_to_connect() {
         lab.run_as(owner, "team remove 1 optics --json").json()["team"],
         json!(["acoustics"])
     );
+    lab.run_as(owner, "team remove 1 optics").fails(0, "not on the team");
+    lab.run_as(owner, "team remove 1 genomics").fails(1, "owns reservation 1");
     lab.json("user unmap genomics");
     assert_eq!([owner, mate].map(connect), [json!("ssh gpu2.example.org"), Value::Null]);
 }

@@ -117,6 +117,24 @@ fn a_booking_ends_with_no_manager_and_logins_end_with_no_agent() {
 
 #[test]
 #[ignore = "needs root and sshd"]
+fn a_gate_that_is_lost_is_repaired_and_the_end_hook_knows_former_teammates() {
+    let Some(mut node) = Node::plain() else { return };
+    node.start_agent(&format!("--end-hook {}", script("end", "echo $ERIDIS_ACCOUNTS > /run/all")));
+    node.mapped_user("optics", "ben");
+    let id = node.open(&node.mapped_user("genomics", "ana"), "--nodes 1 --with optics");
+    for damage in ["echo { >", "rm"] {
+        sh(&format!("{damage} /var/lib/eridis-access/gate.json"));
+        until(|| gets_in("ben", HomeKey));
+    }
+    assert!(fs::read_to_string(AGENT_LOG).unwrap().contains("damaged or deleted"));
+    node.lab.json(&format!("team remove {id} optics"));
+    until(|| !gets_in("ben", HomeKey));
+    node.close(&id);
+    assert_eq!(fs::read_to_string("/run/all").unwrap(), "ana ben\n");
+}
+
+#[test]
+#[ignore = "needs root and sshd"]
 fn warnings_refuse_nothing_and_enforcement_spares_earlier_work() {
     let Some(mut node) = Node::plain() else { return };
     let token = node.mapped_user("genomics", "ana");
@@ -155,12 +173,20 @@ fn warnings_refuse_nothing_and_enforcement_spares_earlier_work() {
 #[test]
 #[ignore = "needs root and sshd"]
 fn setup_refuses_what_would_be_unsafe_in_pam() {
-    let Some(_node) = Node::plain() else { return };
+    let Some(node) = Node::plain() else { return };
     sh(&format!("install -D -o ana {ERIDIS} /run/home/ana/eridis"));
     let setup = |binary, group| run(Command::new(binary).args(["access", "setup", group]));
     setup("/run/home/ana/eridis", "--admin-group=keepers").fails(1, "only root can change");
     setup(ERIDIS, "--admin-group=two groups").fails(1, "one group");
-    let lines = run(Command::new(ERIDIS).args("access setup --admin-group=it --json".split(' ')));
-    let printed = setup(ERIDIS, "--admin-group=it").text();
+    setup(ERIDIS, "--admin-group=nosuch").fails(1, "no group nosuch");
+    setup(ERIDIS, "--admin-group=keepers").fails(0, "no agent has yet run");
+    sh("ln -s /run/home/ana/eridis /usr/local/bin/link");
+    for hook in ["/run/home/ana/eridis", "/usr/local/bin/link"] {
+        let agent = format!("agent --node n1 --enforce-access --end-hook {hook}");
+        node.lab.run(&agent).fails(2, "only root can change");
+    }
+    let lines =
+        run(Command::new(ERIDIS).args("access setup --admin-group=keepers --json".split(' ')));
+    let printed = setup(ERIDIS, "--admin-group=keepers").text();
     assert!(lines.json().as_object().unwrap().values().all(|part| printed.contains(text(part))));
 }

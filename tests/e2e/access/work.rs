@@ -7,7 +7,7 @@ use rustix::process::Signal;
 
 use super::node::Method::EridisKey;
 use super::node::*;
-use crate::harness::{Background, run};
+use crate::harness::{Background, run, text};
 
 const USABLE_GPUS: &str =
     "for gpu in 8 9; do head -c1 /dev/dri/renderD12$gpu >/dev/null && echo $gpu; done; :";
@@ -146,6 +146,29 @@ fn a_command_runs_once_through_restarts_and_frees_the_node() {
     node.close(&id);
     assert_eq!(ended(&id), (137, "so far\n".into()));
     until(|| sh("ls /var/lib/eridis-access/commands").is_empty());
+}
+
+#[test]
+#[ignore = "needs root and sshd"]
+fn output_follows_wait_for_a_command_that_was_cut_off_or_never_started() {
+    let Some(mut node) = Node::plain() else { return };
+    node.start_agent("");
+    let ended = |id: &str| {
+        node.lab.json(&format!("wait {id} --until finished"));
+        let reply = node.lab.json(&format!("output {id}"));
+        assert_eq!(node.lab.json(&format!("show {id}"))["exit_status"], reply["exit_status"]);
+        (reply["exit_status"].as_i64().unwrap(), text(&reply["output"]).to_owned())
+    };
+    let endless = format!("--nodes 1 -- {}", script("endless", "echo so far; sleep 1001"));
+    let id = node.open(&node.mapped_user("genomics", "ana"), &endless);
+    until(|| sleeps(1001));
+    node.lab.json(&format!("shorten {id} --until +2s"));
+    assert_eq!(ended(&id), (137, "so far\n".into()));
+
+    let id = node.open(&node.mapped_user("optics", "bne"), &endless);
+    assert_eq!(node.lab.json(&format!("show {id}"))["ready"], false);
+    let (status, output) = ended(&id);
+    assert!(status == 127 && output.contains("no account bne"), "{output}");
 }
 
 /// Stands in for Docker's client: a container is a file that holds what `inspect` prints of it.
