@@ -10,7 +10,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use super::booking::Member;
 use super::machine::Running;
 use super::tenancy::Tenancy;
-use super::{Settings, program};
+use super::{Settings, accounts, program};
 
 /// What `timeout` exits with when the time is up.
 const TIMED_OUT: i32 = 124;
@@ -40,7 +40,10 @@ pub fn start(hook: Hook, settings: &Settings, tenancy: &Tenancy) -> Result<Optio
     let Some(path) = path else { return Ok(None) };
     // Those who have left the team may need clearing up after, too.
     let former = tenancy.visitors.iter().cloned();
-    let accounts = booking.members.iter().map(Member::account).chain(former).unique().join(" ");
+    // A hook may remove homes, so it never hears of an account that this node refused.
+    let usable = |member: &&Member| member.mapped.is_none() || accounts::of(member).is_ok();
+    let accounts =
+        booking.members.iter().filter(usable).map(Member::account).chain(former).unique().join(" ");
     // It stops with the agent, whose next start runs it again. `timeout` signals its children too.
     let child = program::isolated("setpriv")
         .args(["--pdeathsig=TERM", "timeout", "--kill-after=5", &limit.as_secs().to_string()])
