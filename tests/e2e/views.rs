@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::run;
+use crate::harness::{eventually, run};
 use crate::lab::{Lab, SITE, next_week};
 
 #[test]
@@ -28,7 +28,9 @@ fn nodes_are_listed_across_pages_and_folded() {
     let booked = nodes.as_array().unwrap().iter().find(|node| node["name"] == "gpu2").unwrap();
     assert_eq!((&booked["power"], &booked["in_use"]), (&json!("on"), &json!(true)));
     assert_eq!(booked["labels"], json!({ "gpu": "a100" }));
-    let table = lab.run("nodes").text();
+    // Pages are read one by one, and the idle nodes may finish shutting down between two of them.
+    let table =
+        eventually(|| Some(lab.run("nodes").text()).filter(|table| !table.contains("stopping")));
     assert!(table.contains("n[1-2500]") && table.lines().count() == 4, "{table}");
 }
 
