@@ -61,7 +61,8 @@ fn to_json(node: &Node) -> Value {
 /// Nodes that would have equal rows share one.
 fn table(nodes: &[Node]) -> String {
     if nodes.is_empty() {
-        return "The site has no nodes. Start the manager with --config SITE.".into();
+        return "The site has no nodes. An operator adds them with `eridis site apply FILE`."
+            .into();
     }
     let mut alike = IndexMap::<_, Vec<&str>>::new();
     for node in nodes {
