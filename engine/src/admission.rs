@@ -88,18 +88,12 @@ impl State {
         if self.agenda.has_room(&self.inventory, claim, now) {
             return Time::NEVER;
         }
-        let Interval { start: mut fits, end: mut fails } = claim.interval;
-        while fails - fits > Seconds(1) {
-            let end = fits + Seconds((fails - fits).0 / 2);
-            let shorter =
-                Claim { interval: Interval::new(claim.interval.start, end), ..claim.clone() };
-            *if self.agenda.has_room(&self.inventory, &shorter, now) {
-                &mut fits
-            } else {
-                &mut fails
-            } = end;
-        }
-        fits
+        let Interval { start, end } = claim.interval;
+        let lacks_room = |end| {
+            let shorter = Claim { interval: Interval::new(start, end), ..claim.clone() };
+            !self.agenda.has_room(&self.inventory, &shorter, now)
+        };
+        start.first_where(end, lacks_room) - Seconds(1)
     }
 }
 

@@ -88,19 +88,17 @@ impl State {
             .filter(|&node| self.aside(node).is_some_and(is_lost))
             .collect();
         let names = |nodes: &NodeSet| self.inventory.names(nodes).take(20).join(", ");
-        let cause = match lost.first() {
+        let mut text = match lost.first() {
             Some(first) => {
                 format!("{} set aside, because {}", names(&lost), self.core.aside[&first].reason)
             }
             None => "its nodes were set aside, and are back in service".into(),
         };
         let mut events = Vec::new();
-        let mut text = cause;
-        let counts = std::iter::successors(Some(lost.len()), |count| Some(count / 2))
+
+        let mut counts = std::iter::successors(Some(lost.len()), |count| Some(count / 2))
             .take_while(|&count| count > 0);
-        let found = counts
-            .into_iter()
-            .find_map(|count| self.substitute(reservation, &lost.lowest(count), now));
+        let found = counts.find_map(|count| self.substitute(reservation, &lost.lowest(count), now));
         if let Some((claims, new)) = found {
             lost = lost.without(&lost.lowest(new.nodes.len()));
             text += &format!("; you have {} instead", names(&new.nodes));

@@ -123,6 +123,16 @@ impl Time {
     /// Later than any booking, yet far enough from overflow to take sums.
     pub const NEVER: Self = Self(1 << 60);
     pub const LONG_AGO: Self = Self(-(1 << 60));
+
+    /// The first second after `self` at which `holds`. It must hold at `last`, and stay true once it is.
+    pub(crate) fn first_where(self, mut last: Self, holds: impl Fn(Self) -> bool) -> Self {
+        let mut before = self;
+        while last - before > Seconds(1) {
+            let middle = before + Seconds((last - before).0 / 2);
+            if holds(middle) { last = middle } else { before = middle }
+        }
+        last
+    }
 }
 
 impl Add<Seconds> for Time {

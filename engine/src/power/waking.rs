@@ -99,15 +99,11 @@ impl State {
                 !is_behind_ours || self.slot(now, queued - 1) <= latest
             })
         };
-        let (mut late, mut in_time) = (wanted, now + queue + longest_boot);
-        if wanted >= in_time || is_in_time(wanted) {
+        let surely = now + queue + longest_boot;
+        if wanted >= surely || is_in_time(wanted) {
             return wanted;
         }
-        while in_time - late > Seconds(1) {
-            let middle = late + Seconds((in_time - late).0 / 2);
-            *if is_in_time(middle) { &mut in_time } else { &mut late } = middle;
-        }
-        in_time
+        wanted.first_where(surely, is_in_time)
     }
 
     /// Those that must wake at some time, most urgent first.
