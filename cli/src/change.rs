@@ -5,7 +5,8 @@ use clap::ArgGroup;
 use eridis_engine::{Seconds, Time};
 use eridis_formats::typed;
 use eridis_proto::v1::{
-    CancelRequest, ChangeEndRequest, ConfirmRequest, DeclineRequest, ReleaseRequest, Reservation,
+    CancelOnwardRequest, CancelRequest, ChangeEndRequest, ConfirmRequest, DeclineRequest,
+    ReleaseRequest, Reservation,
 };
 use tonic::{Response, Status};
 
@@ -17,6 +18,7 @@ pub enum Change {
     Confirm,
     Decline,
     Cancel,
+    CancelOnward,
     Release,
     EndAt(Time),
 }
@@ -82,6 +84,9 @@ pub async fn send(client: &Client, id: &str, change: Change) -> Result<Reservati
             Change::Confirm => api.confirm(ConfirmRequest { id }).await?.into_inner().reservation,
             Change::Decline => api.decline(DeclineRequest { id }).await?.into_inner().reservation,
             Change::Cancel => api.cancel(CancelRequest { id }).await?.into_inner().reservation,
+            Change::CancelOnward => {
+                api.cancel_onward(CancelOnwardRequest { id }).await?.into_inner().reservation
+            }
             Change::Release => api.release(ReleaseRequest { id }).await?.into_inner().reservation,
             Change::EndAt(end) => {
                 let request = ChangeEndRequest { id, end: Some(times::to_api(end)) };

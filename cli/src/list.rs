@@ -34,6 +34,7 @@ pub struct Args {
 #[derive(Clone, Copy, ValueEnum)]
 #[repr(i32)]
 enum State {
+    Waiting = ReservationState::Waiting as i32,
     Offered = ReservationState::Offered as i32,
     Scheduled = ReservationState::Scheduled as i32,
     Active = ReservationState::Active as i32,
@@ -83,7 +84,12 @@ fn table(mut reservations: Vec<&Reservation>) -> String {
     reservations.sort_by_key(|reservation| times::from_api(reservation.start));
     let rows = reservations.into_iter().map(|one| {
         let nodes = output::brief(&reservation::nodes(one));
-        let part = if one.slice.is_some() { " (part)" } else { "" };
+        let part = match (one.slice.is_some(), one.best_effort) {
+            (true, true) => " (part, best effort)",
+            (true, false) => " (part)",
+            (false, true) => " (best effort)",
+            (false, false) => "",
+        };
         let what = [Some(nodes + part), one.traffic.as_ref().map(crate::bandwidth::summary)];
         let what = what.into_iter().flatten().filter(|text| !text.is_empty()).join(" and ");
         let estimate = one.estimate.unwrap_or_default().energy_wh;

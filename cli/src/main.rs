@@ -14,6 +14,7 @@ mod doctor;
 mod energy;
 mod explain;
 mod grid;
+mod import;
 mod keys;
 mod list;
 mod login;
@@ -31,6 +32,8 @@ mod replay;
 mod replay_transfers;
 mod reservation;
 mod reserve;
+mod revise;
+mod series;
 mod serve;
 mod signals;
 mod site;
@@ -119,7 +122,12 @@ enum Call {
     Decline { id: String },
     /// Give a booking up
     #[command(after_help = "Example:\n  eridis cancel 12")]
-    Cancel { id: String },
+    Cancel {
+        id: String,
+        /// Also the later occurrences, if it recurs
+        #[arg(long)]
+        onward: bool,
+    },
     /// End a running booking now
     #[command(after_help = "Example:\n  eridis release 12")]
     Release { id: String },
@@ -127,6 +135,16 @@ enum Call {
     Extend(change::Extend),
     /// Make a booking end sooner
     Shorten(change::Shorten),
+    /// Give a booking more nodes, even while it runs
+    #[command(after_help = "Examples:\n  eridis grow 12 --by 2\n  eridis grow 12 --on n7")]
+    Grow(revise::Resize),
+    /// Give some of a booking's nodes back, even while it runs
+    #[command(after_help = "Examples:\n  eridis shrink 12 --to 2\n  eridis shrink 12 --on n7")]
+    Shrink(revise::Resize),
+    /// Give a booking another time, or other nodes
+    Move(revise::Move),
+    /// Book what is in a lab's calendar, from iCalendar or CSV
+    Import(import::Args),
     /// Print one reservation
     #[command(after_help = "Example:\n  eridis show 12 --json")]
     Show { id: String },
@@ -249,10 +267,15 @@ async fn call(command: Call, json: bool) -> anyhow::Result<()> {
         Call::Transfer(args) => bandwidth::transfer(client, *args).await,
         Call::Confirm { id } => change::run(client, &id, Change::Confirm).await,
         Call::Decline { id } => change::run(client, &id, Change::Decline).await,
-        Call::Cancel { id } => change::run(client, &id, Change::Cancel).await,
+        Call::Cancel { id, onward: false } => change::run(client, &id, Change::Cancel).await,
+        Call::Cancel { id, onward: true } => change::run(client, &id, Change::CancelOnward).await,
         Call::Release { id } => change::run(client, &id, Change::Release).await,
         Call::Extend(args) => change::extend(client, args).await,
         Call::Shorten(args) => change::shorten(client, args).await,
+        Call::Grow(args) => revise::resize(client, args, true).await,
+        Call::Shrink(args) => revise::resize(client, args, false).await,
+        Call::Move(args) => revise::move_to(client, args).await,
+        Call::Import(args) => import::run(client, args).await,
         Call::Show { id } => reservation::print(json, &client.reservation(&id).await?),
         Call::List(args) => list::run(client, args).await,
         Call::Explain { id } => explain::run(client, id).await,

@@ -13,8 +13,9 @@ use crate::grid;
 use crate::output::{self, energy};
 use crate::times::{length, local};
 
-/// The states that hold capacity.
-pub const LIVE: [ReservationState; 4] = [
+/// The states that hold capacity, or wait for some.
+pub const LIVE: [ReservationState; 5] = [
+    ReservationState::Waiting,
     ReservationState::Offered,
     ReservationState::Scheduled,
     ReservationState::Active,
@@ -54,6 +55,9 @@ pub fn details(reservation: &Reservation) -> String {
     if reservation.ready {
         state += ", ready";
     }
+    if reservation.best_effort {
+        state += ", best effort";
+    }
     let mut rows = vec![
         ("Reservation", reservation.id.clone()),
         ("State", state),
@@ -63,7 +67,9 @@ pub fn details(reservation: &Reservation) -> String {
         let warning = "the terms could not be met; this is the earliest possible";
         rows.push(("Counter-offer", warning.into()));
     }
+    rows.extend((!reservation.title.is_empty()).then(|| ("Title", reservation.title.clone())));
     rows.extend(placement(reservation));
+    rows.extend(crate::series::rows(reservation));
     rows.extend(
         reservation.borrowed.iter().map(|part| ("Borrowed", part_to_text(part, reservation))),
     );
@@ -157,7 +163,9 @@ pub fn placement(reservation: &Reservation) -> Vec<(&'static str, String)> {
         rows.push(("Speed", scaling.in_words()));
         rows.extend(scaling.application_in_words().map(|words| ("", words)));
     }
-    rows.push(("Estimate", format!("{estimate}, modelled at full load")));
+    if reservation.state() != ReservationState::Waiting {
+        rows.push(("Estimate", format!("{estimate}, modelled at full load")));
+    }
     rows.extend(footprint(reservation.estimate.and_then(|it| it.footprint), reservation));
     rows.extend(reservation.objective_in_words().map(|words| ("Objective", words)));
     rows

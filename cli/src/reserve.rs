@@ -33,12 +33,15 @@ Examples:
   eridis reserve --nodes 8 --label gpu=a100 --for 6h --by +3d --movable
   eridis reserve --nodes 2 --for 4h --by +2d --objective carbon
   eridis reserve --nodes 1 --for 10h --by 'friday 18:00' --pieces-of 1h
+  eridis reserve --nodes 4-8 --same rack --for 3h
+  eridis reserve --nodes 12 --for 2h --at 'monday 09:00' --every week --times 10
   eridis reserve --cores 8 --memory 32GiB --gpus 1 --for 1h30m --hold
   eridis reserve --nodes 1 --for 6h --by +2d --with genomics --yes -- ./train --epochs 9")]
 pub struct Args {
-    /// Book this many whole nodes
+    /// Book this many whole nodes, or as many as are free of a range such as 4-8
     #[arg(long, group = "size", value_name = "N", allow_negative_numbers = true)]
-    nodes: Option<u32>,
+    #[arg(value_parser = typed::node_range)]
+    nodes: Option<(u32, Option<u32>)>,
     /// Book exactly these whole nodes, such as 'n[1-4,9]' or 'n1,n[1-2]@lyon'
     #[arg(long, group = "size", value_name = "HOSTLIST", value_parser = named_nodes)]
     on: Option<String>,
@@ -58,6 +61,9 @@ pub struct Args {
     /// Choose only nodes with this label; may be repeated
     #[arg(long = "label", value_name = "KEY=VALUE", value_parser = label)]
     labels: Vec<(String, String)>,
+    /// Keep the nodes to one value of this label, such as rack or switch
+    #[arg(long, value_name = "LABEL", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    same: Option<String>,
     /// Use only this site, which may be a peer or your own; may be repeated
     #[arg(long = "site", conflicts_with_all = ["on", "among"], value_name = "SITE", value_delimiter = ',')]
     sites: Vec<String>,
@@ -70,6 +76,20 @@ pub struct Args {
     duration: Seconds,
     #[command(flatten)]
     start: Start,
+    #[command(flatten)]
+    recurring: crate::series::Recurring,
+    /// Take only what is free, and give way to firm bookings
+    #[arg(long)]
+    best_effort: bool,
+    /// If it does not fit, join the waiting list, and be offered a slot when one frees
+    #[arg(long)]
+    wait: bool,
+    /// For operators: book for this user
+    #[arg(long, value_name = "USER", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    owner: Option<String>,
+    /// A few words on what it is for, which everyone may read
+    #[arg(long, value_name = "TEXT")]
+    title: Option<String>,
     /// Let the start move, within these terms, after the booking is confirmed
     #[arg(long)]
     movable: bool,
@@ -178,7 +198,16 @@ impl Args {
         let slice = self.cores.map(slice).map(Size::Slice);
         let objective = self.objective.as_deref().and_then(Objective::from_word);
         let mut request = ReserveRequest {
-            size: slice.or(self.nodes.map(Size::Nodes)).or(self.on.map(Size::Hostlist)),
+            size: slice
+                .or(self.nodes.map(|(least, _)| Size::Nodes(least)))
+                .or(self.on.map(Size::Hostlist)),
+            up_to_nodes: self.nodes.and_then(|(_, most)| most).unwrap_or(0),
+            same: self.same.unwrap_or_default(),
+            best_effort: self.best_effort,
+            wait: self.wait,
+            owner: self.owner.unwrap_or_default(),
+            title: self.title.unwrap_or_default(),
+            recurrence: self.recurring.into_request(),
             among: self.among.unwrap_or_default(),
             duration: Some(eridis_proto::duration(self.duration.0)),
             pieces_of: self.pieces_of.map(|least| eridis_proto::duration(least.0)),
@@ -344,7 +373,10 @@ fn starting_as(chosen: &Alternative, request: ReserveRequest) -> ReserveRequest 
 async fn ask(offer: &Reservation) -> anyhow::Result<Answer> {
     let mut interrupted = std::pin::pin!(signals::stop_or_hang_up()?);
     output::note(format_args!("{}\n", reservation::with_alternatives(offer)));
-    let what = if offer.counter_offer { "this counter-offer" } else { "it" };
+    let what = match &offer.series {
+        Some(series) => format!("these {} occurrences", series.count),
+        None => if offer.counter_offer { "this counter-offer" } else { "it" }.into(),
+    };
     let others = if offer.alternatives.is_empty() { "" } else { ", or the # of another start" };
     loop {
         write!(io::stderr(), "Book {what}? [y/N{others}] ")?;

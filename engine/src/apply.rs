@@ -28,6 +28,7 @@ impl State {
             self.agenda.settle(at);
             self.requests.forget_old(at);
         }
+        self.note_vacancy(at, event);
         match event {
             Event::Booked(reservation) => {
                 self.core.last_id = reservation.id.0;
@@ -45,6 +46,7 @@ impl State {
             Event::Changed { id, placement } => self.update(*id, |state, reservation| {
                 state.replace_claims(&reservation.placement.claims, &placement.claims);
                 state.change_traffic(*id, reservation.placement.flows(), placement);
+                state.core.cut_short.remove(id);
                 if placement.booked.end < reservation.interval().end {
                     reservation.shortened_to = Some(placement.booked.end);
                 }
@@ -63,6 +65,27 @@ impl State {
                     state.replace_claims(&state.kept_claims(reservation, at), &placement.claims);
                     reservation.record_move(at, placement, *cause, *saving);
                 })
+            }
+            Event::TermsChanged { id, terms } => self.update(*id, |state, reservation| {
+                (reservation.terms, reservation.shortened_to) = ((**terms).clone(), None);
+                if reservation.status.has_begun() {
+                    state.core.may_sleep = state.core.may_sleep.without(&reservation.nodes());
+                }
+                state.core.cut_short.remove(id);
+                state.unsettle(at, true);
+            }),
+            Event::GivenBack { id, nodes } => self.update(*id, |state, reservation| {
+                state.take_back(*id, &mut reservation.placement, nodes, at);
+            }),
+            Event::CutShort { id, wanted_end } => {
+                self.core.cut_short.insert(*id, *wanted_end);
+            }
+            Event::SlotOffered { id, hold_until } => self.update(*id, |_, reservation| {
+                (reservation.status, reservation.hold_until) = (Status::Offered, Some(*hold_until));
+            }),
+            Event::VacancyTried(vacancy) => self.core.vacancy = *vacancy,
+            Event::UseSeen { id, activity } => {
+                self.update(*id, |_, reservation| reservation.activity = Some(activity.clone()))
             }
             Event::Swept(sweep) => self.core.sweep = *sweep,
             Event::TeamChanged { id, team } => {
@@ -253,15 +276,7 @@ impl State {
         let placement = &mut reservation.placement;
         if reservation.status == Status::Active {
             let (cleanup, end) = (placement.cleanup(), placement.booked.end.min(now));
-            let begun =
-                placement.claims.iter().filter(|claim| claim.interval.start <= now).cloned();
-            let used =
-                within(&begun.collect::<Vec<_>>(), Interval::new(Time::LONG_AGO, end + cleanup));
-            self.replace_claims(&placement.claims, &used);
-            match cleanup {
-                Seconds::ZERO => self.vacate(&used),
-                _ => drop(self.core.cleaning.insert((end + cleanup, id), used)),
-            }
+            self.wind_up(id, &placement.claims, end, cleanup, now);
             placement.booked.end = end.max(placement.booked.start);
             for claim in &mut placement.claims {
                 claim.interval.end = (end + cleanup).max(claim.interval.start);
@@ -276,11 +291,30 @@ impl State {
         reservation.revision += 1;
         self.core.stranded.remove(&id);
         self.core.cut.remove(&id);
+        self.core.cut_short.remove(&id);
         self.count_free_nodes(&reservation, now);
         self.requests.close(&reservation, now);
         self.tally(&reservation, now);
         self.write_letters(&reservation);
         *reservation
+    }
+
+    /// Ends claims that were in use at `end`. They hold their nodes until the clean-up is over.
+    pub(crate) fn wind_up(
+        &mut self,
+        id: ReservationId,
+        claims: &[Claim],
+        end: Time,
+        cleanup: Seconds,
+        now: Time,
+    ) {
+        let begun = claims.iter().filter(|claim| claim.interval.start <= now).cloned();
+        let used = within(&begun.collect::<Vec<_>>(), Interval::new(Time::LONG_AGO, end + cleanup));
+        self.replace_claims(claims, &used);
+        match cleanup {
+            Seconds::ZERO => self.vacate(&used),
+            _ => self.core.cleaning.entry((end + cleanup, id)).or_default().extend(used),
+        }
     }
 
     /// Drops claims that have run to their end.
@@ -299,6 +333,7 @@ impl State {
         let before = std::mem::replace(&mut self.core.clock, now);
         self.core.cleaning.clear();
         self.core.sweep = <_>::default();
+        self.core.vacancy.due = self.core.vacancy.due.map(|_| now);
         self.core.recent_wakes.clear();
         self.rewind_parts(now);
         for record in &mut self.nodes {

@@ -23,6 +23,9 @@ pub(crate) struct Book {
     /// With the suspended ones.
     active: BTreeSet<ReservationId>,
     divisible: BTreeSet<ReservationId>,
+    /// The waiting list.
+    listed: BTreeSet<ReservationId>,
+    best_effort: BTreeSet<ReservationId>,
     /// Those with parts at other sites.
     borrowing: BTreeSet<ReservationId>,
     active_slices: BTreeSet<(NodeId, ReservationId)>,
@@ -65,6 +68,7 @@ impl Book {
         let offers = || self.by_owner.values().map(|owned| owned.offers.len()).sum();
         let suspended = || self.divisible().filter(|it| it.status == Status::Suspended).count();
         match status {
+            Status::Waiting => self.listed.len(),
             Status::Offered => offers(),
             Status::Scheduled => self.waiting.len() - offers(),
             Status::Active => self.active.len() - suspended(),
@@ -79,6 +83,14 @@ impl Book {
 
     pub fn divisible(&self) -> impl Iterator<Item = &Reservation> {
         self.divisible.iter().map(|id| &*self.by_id[id])
+    }
+
+    pub fn listed(&self) -> impl Iterator<Item = &Reservation> {
+        self.listed.iter().map(|id| &*self.by_id[id])
+    }
+
+    pub fn best_effort(&self) -> impl Iterator<Item = &Reservation> {
+        self.best_effort.iter().map(|id| &*self.by_id[id])
     }
 
     pub fn borrowing(&self) -> impl Iterator<Item = &Reservation> {
@@ -125,6 +137,14 @@ impl Book {
             };
         }
         let id = reservation.id;
+        if reservation.status == Status::Waiting {
+            set(&mut self.listed, id, present);
+            let lapse = (reservation.terms.last_start(), Step::Expire, id);
+            return set(&mut self.steps, lapse, present);
+        }
+        if reservation.terms.best_effort {
+            set(&mut self.best_effort, id, present);
+        }
         if !reservation.placement.parts.is_empty() {
             set(&mut self.borrowing, id, present);
         }

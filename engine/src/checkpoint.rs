@@ -61,6 +61,9 @@ pub struct Core {
     pub(crate) boots: u64,
     pub(crate) demand: Demand,
     pub(crate) sweep: Sweep,
+    pub(crate) vacancy: crate::waiting_list::Vacancy,
+    /// The best-effort bookings that have given way, with the end that each had.
+    pub(crate) cut_short: BTreeMap<ReservationId, Time>,
     /// The wakes of the last minute, oldest first. Kept only under a wake rate.
     pub(crate) recent_wakes: Vec<(Time, u32)>,
 }

@@ -23,6 +23,18 @@ pub enum Command {
         on_offer: OnOffer,
         request_id: Option<String>,
     },
+    /// Books every occurrence of `terms`, or none. Its reservation is the first.
+    Recur {
+        terms: Terms,
+        recurrence: crate::Recurrence,
+        on_offer: OnOffer,
+        request_id: Option<String>,
+    },
+    /// What agents have just reported of a running booking's nodes.
+    SeeUse {
+        id: ReservationId,
+        seen: crate::Sighting,
+    },
     /// Repeating a change that has been made gives no event.
     Change {
         id: ReservationId,
@@ -133,6 +145,14 @@ pub enum Change {
     Release,
     /// Extends or shortens.
     EndAt(Time),
+    Resize(crate::Resize),
+    /// What is not given stays as it is, if it can.
+    Move {
+        timing: Option<crate::Timing>,
+        onto: Option<NodeSet>,
+    },
+    /// Also cancels the later occurrences of its series.
+    CancelOnward,
     AddTeammate(UserName),
     RemoveTeammate(UserName),
     /// Records the exit status of the booking's command, and releases it.
@@ -187,6 +207,31 @@ pub enum Event {
         placement: Box<Placement>,
         cause: Cause,
         saving: Millijoules,
+    },
+    /// Follows the placement that its owner asked for.
+    TermsChanged {
+        id: ReservationId,
+        terms: Box<Terms>,
+    },
+    /// A running booking goes on without these nodes.
+    GivenBack {
+        id: ReservationId,
+        nodes: NodeSet,
+    },
+    /// A best-effort booking has given way, and gets its end back if room is freed.
+    CutShort {
+        id: ReservationId,
+        wanted_end: Time,
+    },
+    /// A request on the waiting list, which has just been placed, becomes an offer.
+    SlotOffered {
+        id: ReservationId,
+        hold_until: Time,
+    },
+    VacancyTried(crate::waiting_list::Vacancy),
+    UseSeen {
+        id: ReservationId,
+        activity: Box<crate::Activity>,
     },
     /// Re-planning has looked at some bookings.
     Swept(Sweep),
@@ -295,6 +340,10 @@ impl Event {
             | Self::Borrowed { id, .. }
             | Self::Lent { id, .. }
             | Self::Moved { id, .. }
+            | Self::TermsChanged { id, .. }
+            | Self::GivenBack { id, .. }
+            | Self::SlotOffered { id, .. }
+            | Self::UseSeen { id, .. }
             | Self::TeamChanged { id, .. }
             | Self::Noticed { id, .. }
             | Self::CommandEnded { id, .. }

@@ -16,7 +16,7 @@ pub struct Division {
     pub pauses: Vec<Interval>,
     /// How many pieces are over.
     pub(crate) done: usize,
-    /// What those pieces used. It has left the agenda.
+    /// What those pieces used, and the nodes that were given back early. It has left the agenda.
     pub(crate) past: Vec<Claim>,
 }
 

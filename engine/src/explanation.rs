@@ -40,6 +40,8 @@ pub enum StartReason {
     LeastBorrowed,
     #[strum(to_string = "its pieces cost the least of the hours and nodes that were compared")]
     Divided,
+    #[strum(to_string = "it is the first that was asked for, though no slot is free yet")]
+    Waiting,
     #[strum(to_string = "it was moved there, within its terms")]
     Moved,
     #[strum(to_string = "the terms could not be met, and it is the earliest possible")]

@@ -175,6 +175,18 @@ impl Inventory {
         })
     }
 
+    /// Every value that a node has for the label `key`, in order.
+    pub(crate) fn values_of(&self, key: &str) -> Result<Vec<&str>, Refusal> {
+        let of_key = self.labelled.keys().filter(|(known, _)| known == key);
+        let mut values: Vec<_> = of_key.map(|(_, value)| value.as_str()).collect();
+        if values.is_empty() {
+            let nearest = nearest(key, self.labelled.keys().map(|(key, _)| key));
+            return Err(Refusal::UnknownLabel { label: key.into(), nearest });
+        }
+        values.sort_unstable();
+        Ok(values)
+    }
+
     pub(crate) fn all_names(&self) -> &[String] {
         &self.names
     }

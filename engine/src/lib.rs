@@ -30,6 +30,8 @@ mod replan;
 mod requests;
 mod reservation;
 mod scaling;
+mod series;
+mod shape;
 mod sign_in;
 mod signal;
 mod site;
@@ -37,7 +39,9 @@ mod sleep;
 mod state;
 mod timeline;
 mod units;
+mod unused;
 mod user;
+mod waiting_list;
 
 pub use amount::{Amount, Load};
 pub use checkpoint::{Checkpoint, Core};
@@ -55,21 +59,24 @@ pub use peer::{
 pub use power::{NodeRecord, PowerReason, PowerState, SleepPeriod};
 pub use profile::{Depth, Profile, SleepState, Transition};
 pub use refusal::{Refusal, RefusalKind};
-pub use replan::{Cause, Move, Place};
+pub use replan::{Cause, Move, Place, Resize};
 pub use requests::RequestRecord;
 pub use reservation::{
     Amendment, Claim, Estimate, Notice, Placement, Receipt, Reservation, ReservationId, Share,
     Size, Status, Terms, Timing,
 };
 pub use scaling::{Pace, SpeedLevel};
+pub use series::{Clash, Every, Occurrence, Recurrence};
 pub use sign_in::{Identity, Origin, Provider, SignInRules, Token, TokenKind};
 pub use signal::{
     Basis, BySignal, Currency, Footprint, Grid, GridRate, Impact, Objective, Outlook, Pue, Scales,
     Series, Signal, Source, Step, Weighed,
 };
 pub use site::{
-    DEFAULT_IDLE_TIMEOUT, Labels, Limits, NodeGroup, Policy, PowerDriver, PowerRules, Site, Thrift,
+    DEFAULT_IDLE_TIMEOUT, Labels, Limits, NodeGroup, Policy, PowerDriver, PowerRules, Reuse, Site,
+    Thrift,
 };
 pub use state::State;
 pub use units::{Interval, Millijoules, Milliwatts, Rate, Seconds, Time};
+pub use unused::{Activity, Count, Held, Sighting, Used};
 pub use user::{Actor, Agent, Role, TokenDigest, User, UserChange, UserName, is_valid_name};

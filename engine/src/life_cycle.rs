@@ -18,6 +18,7 @@ impl State {
             .into_iter()
             .chain(cleaned)
             .chain(replaced)
+            .chain(self.core.vacancy.due)
             .chain(self.core.sweep.due);
         let step = steps.min().map_or(Time::NEVER, |time| time.max(now));
         Some(self.next_power(now, step.min(self.next_network(now))))
@@ -42,6 +43,7 @@ impl State {
             return match (self.core.cleaning.keys().next(), self.core.stranded.first()) {
                 (Some(&(time, id)), _) if time <= now => vec![Event::Cleaned(id)],
                 (_, Some(&id)) => self.replace_nodes(id, now),
+                _ if self.core.vacancy.due.is_some_and(|due| due <= now) => self.fill_vacancy(now),
                 _ if self.core.sweep.due.is_some_and(|due| due <= now) => self.improve(now),
                 _ => self.due_network(now).unwrap_or_else(|| self.due_power(now)),
             };
@@ -50,7 +52,9 @@ impl State {
         match step {
             Step::Expire => {
                 let expired = Event::Closed { id, status: Status::Expired };
-                self.notice_of_lapse(reservation).into_iter().chain([expired]).collect()
+                let notice = self.notice_of_lapse(reservation);
+                let notice = notice.or_else(|| reservation.notice_of_waiting_in_vain());
+                notice.into_iter().chain([expired]).collect()
             }
             Step::End if reservation.placement.piece().end < reservation.interval().end => {
                 let settled = self.settle_receipt(reservation, now);

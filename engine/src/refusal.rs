@@ -19,6 +19,30 @@ pub enum Refusal {
     WindowTooShort { after: Time, by: Time, duration: Seconds },
     #[error("the end {end} is not after the start, {start}; give a later end, or cancel")]
     EndsBeforeStart { start: Time, end: Time },
+    #[error("{0} cannot come with {1}; leave one out")]
+    Excluded(&'static str, &'static str),
+    #[error("a range is of whole nodes, from the least to the most; write it like 4-8")]
+    BadRange,
+    #[error("no one {0} has enough nodes that match; ask for fewer, or let them differ in it")]
+    NoGroupLargeEnough(String),
+    #[error("a booking recurs at most {} times; ask for fewer", crate::Recurrence::MOST)]
+    TooManyOccurrences,
+    #[error("it lasts longer than a {0}, so its occurrences would overlap; shorten it")]
+    OverlapsItself(crate::Every),
+    #[error("{}", crate::series::in_words(clashes, *others))]
+    Clashes { clashes: Vec<crate::Clash>, others: u32 },
+    #[error("the booking {0}")]
+    CannotResize(&'static str),
+    #[error(
+        "of the {wanted} more that this needs, {free} matching nodes are free until the booking's \
+         end; ask for fewer, or shorten it first"
+    )]
+    TooFewFree { wanted: u32, free: u32 },
+    #[error(
+        "best effort may not keep a node awake here (booking.best_effort_wakes), and too few are \
+         on anyway for that long; ask for less, or book firmly"
+    )]
+    KeepsAwake,
     #[error("a booking in pieces {0}")]
     NotDivisible(&'static str),
     #[error("the site has no node {name:?}; {}", hint(nearest))]
@@ -187,6 +211,11 @@ impl Refusal {
         self.into()
     }
 
+    /// Whether the same would be said of any later start.
+    pub(crate) fn is_too_far_ahead(&self) -> bool {
+        matches!(self, Self::BeyondHorizon { .. })
+    }
+
     pub fn kind(&self) -> RefusalKind {
         use Refusal::*;
         match self {
@@ -203,6 +232,11 @@ impl Refusal {
             Network(refusal) => refusal.kind(),
             NeedsPeers | NoBorders | Overtaken | NotAgreed(_) => RefusalKind::Precondition,
             Nonsense(_) => RefusalKind::Invalid,
+            Excluded(..) | BadRange | NoGroupLargeEnough(_) | CannotResize(_) => {
+                RefusalKind::Invalid
+            }
+            TooManyOccurrences | OverlapsItself(_) => RefusalKind::Invalid,
+            Clashes { .. } | TooFewFree { .. } | KeepsAwake => RefusalKind::Precondition,
             NotDivisible(_) => RefusalKind::Invalid,
             SuspendedWork => RefusalKind::Precondition,
             NoSeries(_) | CannotSlow(_) => RefusalKind::Invalid,

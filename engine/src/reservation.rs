@@ -51,6 +51,23 @@ pub struct Terms {
     pub size: Size,
     /// The nodes to choose from, if the user named any.
     pub among: Option<NodeSet>,
+    /// With it, `size` is the least of a range of nodes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub up_to: Option<u32>,
+    /// A label of which all the nodes have one value. Once they are chosen, that is in `labels`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub same: Option<String>,
+    /// Whether it gives way to firm bookings.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub best_effort: bool,
+    /// Whether it joins the waiting list, if it cannot be met.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub waits: bool,
+    /// Whom an operator books for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<UserName>,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub title: String,
     pub labels: Labels,
     #[serde(default, skip_serializing_if = "Sites::is_any")]
     pub sites: Sites,
@@ -80,6 +97,12 @@ impl Terms {
         Self {
             size,
             among: None,
+            up_to: None,
+            same: None,
+            best_effort: false,
+            waits: false,
+            owner: None,
+            title: String::new(),
             labels: Labels::new(),
             sites: Sites::default(),
             duration,
@@ -146,6 +169,8 @@ impl Claim {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[strum(serialize_all = "snake_case")]
 pub enum Status {
+    /// On the waiting list, with no claims.
+    Waiting,
     Offered,
     Scheduled,
     Active,
@@ -158,9 +183,9 @@ pub enum Status {
 }
 
 impl Status {
-    /// Whether the reservation holds capacity.
+    /// Whether the reservation holds capacity, or waits for some.
     pub fn is_live(self) -> bool {
-        matches!(self, Self::Offered | Self::Scheduled) || self.has_begun()
+        matches!(self, Self::Waiting | Self::Offered | Self::Scheduled) || self.has_begun()
     }
 
     /// Whether it has started, and is not over.
@@ -262,8 +287,10 @@ impl Placement {
         Margins { deploy: self.booked.start - self.prepare_at(), cleanup: self.cleanup() }
     }
 
+    /// Without those that it gave back while it ran on.
     pub fn nodes(&self) -> NodeSet {
-        self.claims.iter().chain(&self.division.past).map(|claim| &claim.nodes).collect()
+        let claims = if self.claims.is_empty() { &self.division.past } else { &self.claims };
+        claims.iter().map(|claim| &claim.nodes).collect()
     }
 }
 
@@ -306,6 +333,12 @@ pub struct Reservation {
     /// The end to which it was shortened. No move takes it past that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shortened_to: Option<Time>,
+    /// Set if it recurs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub series: Option<Box<crate::Occurrence>>,
+    /// Set once an agent has reported on its use.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub activity: Option<Box<crate::Activity>>,
     /// Of the command in the terms, once it has ended.
     pub exit_status: Option<i32>,
     /// Rises when the placement changes, and at the close.

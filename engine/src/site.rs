@@ -25,6 +25,7 @@ pub struct Site {
     pub replan: bool,
     /// How long before its start a booking stops changing.
     pub notice: Seconds,
+    pub reuse: Reuse,
     /// What users may have deployed before their start, with the time that each takes.
     pub environments: BTreeMap<String, Seconds>,
     /// Whether a user's name is also their account on the nodes.
@@ -53,6 +54,7 @@ impl Default for Site {
             cleanup: Seconds::ZERO,
             replan: true,
             notice: Seconds::MINUTE * 5,
+            reuse: Reuse::default(),
             environments: BTreeMap::new(),
             trust_directory: false,
             sign_in: SignInRules::default(),
@@ -65,6 +67,30 @@ impl Default for Site {
             scaling: true,
             groups: Vec::new(),
             network: Network::default(),
+        }
+    }
+}
+
+/// How capacity that is idle, or is given back, gets to others.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reuse {
+    /// For how long a booking may sit unused before its owner is warned. `None` never releases one.
+    pub warn_unused: Option<Seconds>,
+    /// From that warning to the release.
+    pub release_unused: Seconds,
+    /// How long an offer from the waiting list stands.
+    pub waiting_hold: Seconds,
+    /// Whether best-effort bookings may wake nodes, and keep them awake.
+    pub best_effort_wakes: bool,
+}
+
+impl Default for Reuse {
+    fn default() -> Self {
+        Self {
+            warn_unused: None,
+            release_unused: Seconds::MINUTE * 30,
+            waiting_hold: Seconds::HOUR,
+            best_effort_wakes: true,
         }
     }
 }

@@ -44,6 +44,11 @@ impl State {
         self.book.get(id)
     }
 
+    /// Of the reservation that was made last.
+    pub fn last_id(&self) -> ReservationId {
+        ReservationId(self.core.last_id)
+    }
+
     /// The live reservations, in order of id.
     pub fn reservations(&self, from: ReservationId) -> impl Iterator<Item = &Reservation> {
         self.book.from(from)

@@ -38,13 +38,21 @@ impl Origin {
 impl Input {
     /// `-` is standard input. Reading fails past `most_mib` MiB of unpacked text.
     pub fn open(path: &Path, most_mib: u64) -> Result<Self, FileError> {
-        let piped = path == Path::new("-");
-        let origin =
-            Origin(if piped { "standard input".into() } else { path.display().to_string() });
+        if path == Path::new("-") {
+            return Self::of("standard input".into(), Ok(Box::new(io::stdin())), most_mib);
+        }
+        let file = File::open(path).map(|file| Box::new(file) as Box<dyn Read>);
+        Self::of(path.display().to_string(), file, most_mib)
+    }
+
+    pub fn of(
+        name: String,
+        file: io::Result<Box<dyn Read>>,
+        most_mib: u64,
+    ) -> Result<Self, FileError> {
+        let origin = Origin(name);
         let open = || -> io::Result<_> {
-            let file: Box<dyn Read> =
-                if piped { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-            let (magic, mut bytes) = peek(file, GZIP_MAGIC.len() as u64)?;
+            let (magic, mut bytes) = peek(file?, GZIP_MAGIC.len() as u64)?;
             if magic == GZIP_MAGIC {
                 bytes = Box::new(MultiGzDecoder::new(bytes));
             }

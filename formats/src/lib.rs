@@ -1,5 +1,6 @@
 //! Files in, engine values out.
 
+pub mod bookings;
 mod calendar;
 mod error;
 pub mod hostlist;

@@ -30,6 +30,16 @@ pub fn duration(text: &str) -> Result<Seconds, Invalid> {
     }
 }
 
+/// Reads `4`, or a range such as `4-8` or `4 to 8`: the least, and the most if there is a choice.
+pub fn node_range(text: &str) -> Result<(u32, Option<u32>), Invalid> {
+    let ends = ["-", "–", "..", "to"].into_iter().find_map(|mark| text.split_once(mark));
+    let (least, most) = ends.unwrap_or((text, text));
+    match (least.trim().parse(), most.trim().parse()) {
+        (Ok(least), Ok(most)) if least <= most => Ok((least, (least < most).then_some(most))),
+        _ => Err(Invalid("give a whole number, such as 4, or a range, such as 4-8".into())),
+    }
+}
+
 /// Reads `25%` or `25`, in percent.
 pub fn slowdown(text: &str) -> Result<u32, Invalid> {
     let most = eridis_engine::Pace::MOST_PERCENT;

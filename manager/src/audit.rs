@@ -52,14 +52,25 @@ impl Entry {
         if let Some(id) = decision.reservation {
             self.subject = format!("reservation {id}");
         }
-        let is_own = |event: &&Event| !matches!(event, Event::Lifted(_) | Event::Moved { .. });
+        let is_own = |event: &&Event| {
+            event.reservation() == decision.reservation
+                && !matches!(event, Event::Accounted { .. } | Event::GivenBack { .. })
+        };
         if let Some(event) = decision.events.iter().find(is_own).filter(|_| self.detail.is_empty())
         {
             match event {
                 Event::Booked(booked) => {
                     self.detail = format!("{}: {}", booked.status, place(&booked.placement));
+                    if let Some(series) = &booked.series {
+                        self.detail += &format!(", {} times in all", series.count);
+                    }
+                    if booked.owner != self.actor {
+                        self.detail += &format!(", for {}", booked.owner);
+                    }
                 }
-                Event::Changed { placement, .. } => self.detail = place(placement),
+                Event::Changed { placement, .. } | Event::Moved { placement, .. } => {
+                    self.detail = place(placement)
+                }
                 Event::UserSet { name, user } if self.subject.is_empty() => {
                     self.subject = format!("user {name}");
                     if let Origin::Outside(identity) = &user.origin {
@@ -100,6 +111,7 @@ fn describe(command: &Command, state: &State) -> (&'static str, String, String) 
             let owner = state.reservation(*id).map(|booking| format!("owned by {}", booking.owner));
             match change {
                 Change::EndAt(_) => ("change_end", none(), none()),
+                Change::Resize(_) | Change::Move { .. } => (change.into(), none(), none()),
                 Change::AddTeammate(name) | Change::RemoveTeammate(name) => {
                     (change.into(), none(), name.to_string())
                 }

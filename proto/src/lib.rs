@@ -9,6 +9,7 @@ pub mod json;
 mod pieces;
 mod pinned;
 mod scaling;
+mod series;
 pub mod token;
 
 pub use connection::{

@@ -18,6 +18,10 @@ impl Reservation {
 }
 
 impl TimeRange {
+    pub fn between(start: i64, end: i64) -> Self {
+        Self { start: Some(crate::timestamp(start)), end: Some(crate::timestamp(end)) }
+    }
+
     pub fn seconds(&self) -> i64 {
         self.end.unwrap_or_default().seconds - self.start.unwrap_or_default().seconds
     }

@@ -16,7 +16,7 @@ impl State {
         match (change, over.status) {
             (Change::Confirm | Change::Release, Status::Finished)
             | (Change::Decline | Change::Cancel, Status::Declined | Status::Expired)
-            | (Change::Cancel, Status::Cancelled) => Ok(()),
+            | (Change::Cancel | Change::CancelOnward, Status::Cancelled) => Ok(()),
             (Change::Confirm, Status::Expired) => Err(Refusal::HoldExpired(over.id)),
             _ => Err(wrong_state(over, "it can no longer change, so make a new one")),
         }
@@ -35,6 +35,9 @@ impl State {
         }
         let id = reservation.id;
         match (change, reservation.status) {
+            (Change::Confirm | Change::EndAt(_), Status::Waiting) => {
+                Err(wrong_state(reservation, "no slot is free yet, and you are told when one is"))
+            }
             (Change::Confirm, _) => match reservation.hold_until {
                 Some(until) if until <= now => Err(Refusal::HoldExpired(id)),
                 Some(_) => Ok(vec![Event::Confirmed(id)]),
@@ -44,7 +47,9 @@ impl State {
                 Ok(self.closing(reservation, Status::Declined, now))
             }
             (Change::Decline, _) => Err(wrong_state(reservation, "cancel it instead")),
-            (Change::Cancel, _) => Ok(self.closing(reservation, Status::Cancelled, now)),
+            (Change::Cancel | Change::CancelOnward, _) => {
+                Ok(self.closing(reservation, Status::Cancelled, now))
+            }
             (Change::Release, Status::Active | Status::Suspended) => {
                 Ok(self.closing(reservation, Status::Finished, now))
             }
@@ -65,6 +70,10 @@ impl State {
                 Err(wrong_state(reservation, "confirm it first"))
             }
             (Change::EndAt(end), _) => self.move_end(now, actor, reservation, end),
+            (Change::Resize(resize), _) => self.resize(now, actor, reservation, resize),
+            (Change::Move { timing, onto }, _) => {
+                self.move_booking(now, actor, reservation, timing, onto)
+            }
             (Change::AddTeammate(name), _) => self.add_teammate(reservation, name),
             (Change::RemoveTeammate(name), _) => {
                 self.known_user(&name)?;
@@ -90,7 +99,9 @@ impl State {
         let mut placement = Box::new(placement.ending_at(end)?);
         self.end_circuit(reservation, &mut placement)?;
         let mut draft = Draft::of(self, now);
-        draft.admit_change(reservation, &applicant, &placement)?;
+        draft.displacing(&reservation.terms, &applicant, |draft| {
+            draft.admit_change(reservation, &applicant, &placement).map(|()| (*placement).clone())
+        })?;
         placement.estimate = self.estimate_anew(reservation, &placement);
         let mut events = draft.into_events(Cause::Room(id));
         events.push(Event::Changed { id, placement });

@@ -31,9 +31,15 @@ impl State {
             Command::Reserve { terms, on_offer, request_id } => {
                 return self.reserve(now, actor, terms, on_offer, request_id);
             }
+            Command::Recur { terms, recurrence, on_offer, request_id } => {
+                return self.recur(now, actor, terms, &recurrence, on_offer, request_id);
+            }
             Command::Change { id, change } => {
                 let reservation = self.book.get(id).ok_or(Refusal::UnknownReservation(id))?;
-                let events = self.change(now, actor, reservation, change)?;
+                let mut events = self.change(now, actor, reservation, change.clone())?;
+                for other in self.changed_along(reservation, &change) {
+                    events.extend(self.change(now, actor, other, change.clone())?);
+                }
                 return Ok(Decision { events, reservation: Some(id) });
             }
             Command::ReplaceToken { name, token } => self.replace_token(now, actor, name, token)?,
@@ -42,6 +48,7 @@ impl State {
             Command::AddKey { name, key } => self.set_key(actor, name, key, true)?,
             Command::RemoveKey { name, key } => self.set_key(actor, name, key, false)?,
             _ if !self.is_operator(actor) => return Err(Refusal::NotOperator),
+            Command::SeeUse { id, seen } => self.see_use(now, id, seen),
             Command::ApplySite(site) => self.apply_site(site)?,
             Command::SetProfile { name, profile } => self.set_profile(name, profile)?,
             Command::SetOutlook { signal, outlook } => self.set_outlook(signal, outlook)?,
@@ -97,12 +104,14 @@ impl State {
         request_id: Option<String>,
     ) -> Result<Decision, Refusal> {
         terms.check_divisible()?;
+        terms.check_options()?;
         self.book(now, actor, terms, on_offer, request_id, |terms, applicant, draft| {
             let holds = on_offer == OnOffer::Hold;
             let Some(bandwidth) = &terms.bandwidth else {
-                let confined = self.confined(applicant.owner, terms);
-                let placed =
-                    confined.and_then(|terms| draft.place_at_best_level(&terms, applicant, holds));
+                let placed = match terms.waits {
+                    true => draft.find_place_or_wait(terms, applicant, holds),
+                    false => draft.find_place(terms, applicant, holds),
+                };
                 return self.or_overflow(actor, terms, placed);
             };
             if bandwidth.names_a_site() {
@@ -114,6 +123,19 @@ impl State {
                 self.plan(now, &confined, margins, self.node_allowance(applicant), holds)
             })
         })
+        .map(Decision::with_waiting_listed)
+    }
+
+    pub(crate) fn check_holds(&self, actor: &Actor, owner: &str) -> Result<(), Refusal> {
+        let limit = self.site().limits.max_holds;
+        match !self.is_operator(actor) && self.book.offers_of(owner) >= limit as usize {
+            true => Err(Refusal::TooManyHolds { limit }),
+            false => Ok(()),
+        }
+    }
+
+    pub(crate) fn hold_until(&self, now: Time, offer: &Placement) -> Time {
+        (now + self.site().hold).min(offer.piece().end)
     }
 
     /// Makes a reservation of what `place` finds, if that is admitted.
@@ -126,7 +148,7 @@ impl State {
         request_id: Option<String>,
         place: impl FnOnce(&Terms, &Applicant, &mut Draft) -> Result<Placement, Refusal>,
     ) -> Result<Decision, Refusal> {
-        let owner = actor.name();
+        let owner = self.owner_for(actor, &terms)?;
         if let Some(request_id) = &request_id
             && let Some(id) = self.repeated(now, &owner, request_id, &terms)?
         {
@@ -135,9 +157,8 @@ impl State {
         self.check_objective(&terms)?;
         terms.check_pace()?;
         let holds = on_offer == OnOffer::Hold;
-        let limit = self.site().limits.max_holds;
-        if holds && !self.is_operator(actor) && self.book.offers_of(&owner) >= limit as usize {
-            return Err(Refusal::TooManyHolds { limit });
+        if holds {
+            self.check_holds(actor, &owner)?;
         }
         let applicant = Applicant { actor, owner: &owner, replaces: None };
         let mut draft = Draft::of(self, now);
@@ -153,16 +174,18 @@ impl State {
             id,
             owner,
             status: if holds { Status::Offered } else { Status::Scheduled },
-            terms,
+            terms: terms.pinned(&self.inventory, &placement),
             requested_at: now,
             request_id,
-            hold_until: holds.then(|| (now + self.site().hold).min(placement.piece().end)),
+            hold_until: holds.then(|| self.hold_until(now, &placement)),
             placement,
             receipt: None,
             team: Vec::new(),
             notices: Vec::new(),
             moves: Vec::new(),
             shortened_to: None,
+            series: None,
+            activity: None,
             exit_status: None,
             revision: 0,
             loan: None,

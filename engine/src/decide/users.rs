@@ -163,7 +163,7 @@ impl State {
         self.user(name).ok_or_else(|| Refusal::UnknownUser(name.clone()))
     }
 
-    pub(super) fn enabled_user(&self, name: &UserName) -> Result<&User, Refusal> {
+    pub(crate) fn enabled_user(&self, name: &UserName) -> Result<&User, Refusal> {
         let user = self.known_user(name)?;
         if user.disabled { Err(Refusal::UserDisabled(name.clone())) } else { Ok(user) }
     }

@@ -48,6 +48,7 @@ impl State {
         has_peers
             && !matches!(actor, Actor::Peer(_))
             && !matches!(terms.size, Size::NodesWithCores(_))
+            && !terms.stays_home()
             && terms.command.is_empty()
             && terms.environment.is_none()
             && terms.pieces_of.is_none()

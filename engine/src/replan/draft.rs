@@ -23,6 +23,8 @@ pub(crate) struct Draft<'a> {
     pub agenda: Cow<'a, Agenda>,
     /// What room is being made for, while those in its way look for other places.
     pub incoming: Option<Rc<Placement>>,
+    /// What becomes of the best-effort bookings that were in the way.
+    pub(super) given_way: Vec<Event>,
     moved: Vec<Moved<'a>>,
     weights: Rc<BySignal<OnceCell<Weights<'a>>>>,
 }
@@ -53,7 +55,8 @@ impl Add for Burden {
 impl<'a> Draft<'a> {
     pub fn of(state: &'a State, now: Time) -> Self {
         let agenda = Cow::Borrowed(&state.agenda);
-        Self { state, now, agenda, incoming: None, moved: Vec::new(), weights: Rc::default() }
+        let (given_way, moved, weights) = Default::default();
+        Self { state, now, agenda, incoming: None, given_way, moved, weights }
     }
 
     pub fn weights(&self, objective: Objective) -> &Weights<'a> {
@@ -76,9 +79,19 @@ impl<'a> Draft<'a> {
 
     /// Takes a booking out of the agenda, and returns where it was.
     pub(super) fn lift(&mut self, reservation: &'a Reservation) -> Rc<Placement> {
-        let placement = self.entry(reservation).placement.take().expect("it is lifted only once");
+        let placement = self.unplace(reservation);
         self.vacate(&uncovered(&placement.claims, &self.state.kept_claims(reservation, self.now)));
         placement
+    }
+
+    /// Like [`Self::lift`], for one whose claims have left the agenda already.
+    pub(super) fn unplace(&mut self, reservation: &'a Reservation) -> Rc<Placement> {
+        self.entry(reservation).placement.take().expect("it is lifted only once")
+    }
+
+    /// Leaves a booking out of the events.
+    pub(super) fn forget(&mut self, id: crate::ReservationId) {
+        self.moved.retain(|moved| moved.reservation.id != id);
     }
 
     /// What a lifted booking would add in `placement`, or `None` if there is no room for it.
@@ -125,7 +138,7 @@ impl<'a> Draft<'a> {
         as_owner(reservation, |applicant| self.state.admit_in(self, applicant, &placement)).ok()?;
         self.occupy(&uncovered(&placement.claims, &self.state.kept_claims(reservation, self.now)));
         if placement.claims == reservation.placement.claims {
-            self.moved.retain(|moved| moved.reservation.id != reservation.id);
+            self.forget(reservation.id);
         } else {
             self.entry(reservation).placement = Some(placement);
         }
@@ -163,7 +176,7 @@ impl<'a> Draft<'a> {
             let placement = Box::new(self.state.weighed(placement));
             Event::Moved { id: reservation.id, placement, cause, saving: *saving }
         });
-        lifted.chain(moves).collect()
+        self.given_way.into_iter().chain(lifted).chain(moves).collect()
     }
 
     fn entry(&mut self, reservation: &'a Reservation) -> &mut Moved<'a> {
@@ -178,7 +191,7 @@ impl<'a> Draft<'a> {
 }
 
 /// A move is held to the limits of the booking's owner, whoever caused it.
-fn as_owner<T>(reservation: &Reservation, apply: impl FnOnce(&Applicant) -> T) -> T {
+pub(crate) fn as_owner<T>(reservation: &Reservation, apply: impl FnOnce(&Applicant) -> T) -> T {
     let Reservation { id, owner, .. } = reservation;
     let actor =
         if *owner == Actor::System.name() { Actor::System } else { Actor::User(owner.clone()) };

@@ -1,14 +1,17 @@
 //! Moves bookings within their terms, to lower the plan's cost or to make room.
 
+mod best_effort;
 mod draft;
 mod give_way;
 mod improve;
+mod revise;
 mod room;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::draft::{Burden, Draft};
+pub(crate) use self::draft::{Burden, Draft, as_owner};
 pub(crate) use self::improve::Sweep;
+pub use self::revise::Resize;
 use crate::{
     Footprint, Millijoules, NodeSet, Placement, Policy, Reservation, ReservationId, Seconds, Size,
     State, Status, Terms, Time, Timing,
@@ -24,6 +27,8 @@ pub enum Cause {
     Saving,
     /// For this new or extended reservation.
     Room(ReservationId),
+    /// By its owner, or an operator.
+    Asked,
 }
 
 /// Where a booking stood, and the footprint of its estimate there.
@@ -89,6 +94,7 @@ impl State {
         if reservation.status != Status::Scheduled
             || !is_plain
             || terms.pieces_of.is_some()
+            || terms.best_effort
             || reservation.prepare_at() <= frozen_until
         {
             return None;

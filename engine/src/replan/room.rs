@@ -36,7 +36,8 @@ impl<'a> Draft<'a> {
         let planned = plan(self, look_around);
         let may_hasten = matches!(terms.timing, Timing::Earliest { .. })
             && state.book.divisible().next().is_some();
-        let Some(found) = planned.as_ref().ok().filter(|found| is_late(found) || may_hasten) else {
+        let found = planned.as_ref().ok().filter(|_| !terms.best_effort);
+        let Some(found) = found.filter(|found| is_late(found) || may_hasten) else {
             return planned;
         };
         let (first, last) = state.starts_within(self.now, terms)?.into_inner();
@@ -102,8 +103,9 @@ impl<'a> Draft<'a> {
         }
         let frozen_until = state.frozen_until(self.now);
         let waiting = state.book.waiting_until(span.end).rev().take(MOST_SEEN);
-        let in_the_way =
-            |other: &Reservation| Some(other.id) != spared && meets(other, span, nodes);
+        let in_the_way = |other: &Reservation| {
+            Some(other.id) != spared && meets(other, span, nodes) && self.placement(other).is_some()
+        };
         let free = |other| Some((other, state.freedom(other, frozen_until)?));
         let movable = waiting.filter(|other| in_the_way(other)).filter_map(free);
         let yielding = self.yielding().filter(|(other, _)| in_the_way(other));

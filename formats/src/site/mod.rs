@@ -150,6 +150,10 @@ struct BookingTable {
     cleanup: Option<Setting>,
     replan: Option<Setting>,
     notice: Option<Setting>,
+    warn_unused: Option<Setting>,
+    release_unused: Option<Setting>,
+    waiting_hold: Option<Setting>,
+    best_effort_wakes: Option<Setting>,
 }
 
 #[derive(Default, Deserialize)]
@@ -200,6 +204,7 @@ impl SiteFile {
         site.cleanup = optional(&self.booking.cleanup, Setting::duration)?.unwrap_or(site.cleanup);
         site.replan = optional(&self.booking.replan, Setting::flag)?.unwrap_or(site.replan);
         site.notice = optional(&self.booking.notice, Setting::duration)?.unwrap_or(site.notice);
+        site.reuse = self.booking.reuse()?;
         site.policy = self.power.policy()?.unwrap_or(site.policy);
         site.trust_directory =
             optional(&self.access.trust_directory, Setting::flag)?.unwrap_or(false);
@@ -249,6 +254,24 @@ fn environment(
         return Err(Fault { at: Some(table.span().start), cause });
     }
     Ok((name.clone(), table.get_ref().deploy.duration()?))
+}
+
+impl BookingTable {
+    fn reuse(&self) -> Result<eridis_engine::Reuse, Fault> {
+        let (usual, length) = (eridis_engine::Reuse::default(), Setting::positive_duration);
+        if let (None, Some(release)) = (&self.warn_unused, &self.release_unused) {
+            return Err(
+                release.fault("release_unused counts from a warning; set warn_unused too".into())
+            );
+        }
+        let wakes = optional(&self.best_effort_wakes, Setting::flag)?;
+        Ok(eridis_engine::Reuse {
+            warn_unused: optional(&self.warn_unused, length)?,
+            release_unused: optional(&self.release_unused, length)?.unwrap_or(usual.release_unused),
+            waiting_hold: optional(&self.waiting_hold, length)?.unwrap_or(usual.waiting_hold),
+            best_effort_wakes: wakes.unwrap_or(usual.best_effort_wakes),
+        })
+    }
 }
 
 impl LimitsTable {

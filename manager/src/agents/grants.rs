@@ -238,7 +238,10 @@ impl NearFuture {
         let on_node = |claim: &&Claim| claim.nodes.contains(node);
         let claim = booking.in_use.iter().filter(on_node).max_by_key(|it| it.interval.end)?;
         let held = reservation.placement.claims.iter().filter(on_node);
-        let start = booking.in_use.iter().filter(on_node).map(|it| it.interval.start).min()?;
+        // A node that was given back and taken again begins anew, unlike a later piece.
+        let is_divided = reservation.terms.pieces_of.is_some();
+        let spells = booking.in_use.iter().filter(on_node).filter(|_| is_divided);
+        let start = spells.fold(claim.interval.start, |start, it| start.min(it.interval.start));
         let members = if enforces_access { self.members_on(node, booking)? } else { Vec::new() };
         let runs_command = enforces_access && command_node(&booking.in_use) == Some(node);
         Some(Grant {

@@ -8,6 +8,7 @@ mod outcomes;
 mod scaling;
 mod session;
 mod shaping;
+mod sightings;
 mod troubles;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -91,9 +92,9 @@ impl Agents {
         Ok(agents)
     }
 
-    /// Keeps the agendas of the nodes up to date, until it is dropped.
+    /// Keeps the agendas of the nodes and the record of their use up to date, until it is dropped.
     pub(crate) async fn run(self) {
-        self.0.grantor.run(&self.0.writer).await;
+        tokio::join!(self.0.grantor.run(&self.0.writer), self.watch_use());
     }
 
     /// Of the agent that runs on `node`, since the manager started.

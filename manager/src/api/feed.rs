@@ -16,7 +16,8 @@ impl Api {
         let (first, second) = (user.clone(), user.clone());
         let live = move |ledger: &mut Ledger| {
             let own = ledger.state().reservations_of(&first, ReservationId(0));
-            let confirmed = own.filter(|booking| booking.status != Status::Offered);
+            let confirmed =
+                own.filter(|it| !matches!(it.status, Status::Offered | Status::Waiting));
             let soonest = confirmed.k_smallest_by_key(MOST_LIVE, |it| it.interval().start);
             Ok((soonest.cloned().collect_vec(), ledger.now()))
         };

@@ -70,8 +70,9 @@ impl Query {
     }
 
     fn over(&self, outlet: &Outlet) -> Result<Page, Failure> {
-        use ReservationState::{Active, Offered, Scheduled, Suspended};
-        let is_live = |state| matches!(state, &(Offered | Scheduled | Active | Suspended));
+        use ReservationState::{Active, Offered, Scheduled, Suspended, Waiting};
+        let is_live =
+            |state| matches!(state, &(Waiting | Offered | Scheduled | Active | Suspended));
         if !self.states.is_empty() && self.states.iter().all(is_live) {
             return Ok(Page::default());
         }

@@ -21,8 +21,9 @@ pub fn of(reservation: &Reservation, inventory: &Inventory) -> Vec<v1::Move> {
             saving_wh: moved.saving.watt_hours(),
             saving_carbon_kg: fell(old.footprint.carbon, new.footprint.carbon),
             saving_cost: fell(old.footprint.cost, new.footprint.cost),
+            asked: moved.cause == Cause::Asked,
             room_for: match moved.cause {
-                Cause::Saving => String::new(),
+                Cause::Saving | Cause::Asked => String::new(),
                 Cause::Room(id) => id.to_string(),
             },
         }
@@ -42,7 +43,10 @@ pub fn notice(moved: &v1::Move, currency: &str) -> v1::Notice {
         text += &format!(" from {} to {}", moved.old_hostlist, moved.new_hostlist);
     }
     if old == new && moved.old_hostlist == moved.new_hostlist {
-        text += " some of its pieces";
+        text = if moved.asked { "placed anew" } else { "moved some of its pieces" }.into();
+    }
+    if moved.asked {
+        return v1::Notice { time: moved.time, text: text + ", as asked" };
     }
     if !moved.room_for.is_empty() {
         text += &format!(", to make room for reservation {}", moved.room_for);

@@ -8,7 +8,7 @@ use eridis_proto::v1::{self, *};
 use tonic::{Request, Response, Status};
 
 use super::overflow::Asked;
-use super::{Api, Reply, open, status, terms, views, watching};
+use super::{Api, Reply, open, options, status, terms, views, watching};
 use crate::error::Failure;
 use crate::writer::{Ledger, Outlet};
 
@@ -24,11 +24,18 @@ impl ReservationService for Api {
             let most = Reservation::LARGEST_TEAM;
             return Err(status::invalid("team", format_args!("name at most {most} users")));
         }
+        let recurrence = request.recurrence.take();
         let mut terms = self.terms_at_sites(request).await?;
         self.keep_to_agents(&mut terms, &inventory)?;
         let asked = Asked { actor: caller.actor.clone(), terms, on_offer, request_id, team };
         let Asked { actor, terms, request_id, team, .. } = asked.clone();
-        let command = Command::Reserve { terms, on_offer, request_id };
+        let command = match recurrence {
+            Some(asked) => {
+                let recurrence = self.recurrence(&actor, asked).await?;
+                Command::Recur { terms, recurrence, on_offer, request_id }
+            }
+            None => Command::Reserve { terms, on_offer, request_id },
+        };
         let booked =
             match self.find(move |ledger| reserve_for_team(ledger, &actor, command, team)).await {
                 Ok(booked) => self.commit_at_once(booked, on_offer).await?,
@@ -53,6 +60,14 @@ impl ReservationService for Api {
         Ok(Response::new(CancelResponse { reservation }))
     }
 
+    async fn cancel_onward(
+        &self,
+        request: Request<CancelOnwardRequest>,
+    ) -> Reply<CancelOnwardResponse> {
+        let reservation = self.change(request.map(|asked| asked.id), Change::CancelOnward).await?;
+        Ok(Response::new(CancelOnwardResponse { reservation }))
+    }
+
     async fn release(&self, request: Request<ReleaseRequest>) -> Reply<ReleaseResponse> {
         let reservation = self.change(request.map(|asked| asked.id), Change::Release).await?;
         Ok(Response::new(ReleaseResponse { reservation }))
@@ -63,6 +78,30 @@ impl ReservationService for Api {
         let end = end.ok_or_else(|| status::invalid("end", "give the new end"))?;
         let reservation = self.change(request.map(|asked| asked.id), Change::EndAt(end)).await?;
         Ok(Response::new(ChangeEndResponse { reservation }))
+    }
+
+    async fn resize(&self, request: Request<ResizeRequest>) -> Reply<ResizeResponse> {
+        let change = options::resize(request.get_ref(), &self.inventory())?;
+        let reservation = self.change(request.map(|asked| asked.id), change).await?;
+        Ok(Response::new(ResizeResponse { reservation }))
+    }
+
+    async fn move_booking(
+        &self,
+        request: Request<MoveBookingRequest>,
+    ) -> Reply<MoveBookingResponse> {
+        let change = options::move_to(request.get_ref(), &self.inventory())?;
+        let reservation = self.change(request.map(|asked| asked.id), change).await?;
+        Ok(Response::new(MoveBookingResponse { reservation }))
+    }
+
+    async fn import_bookings(
+        &self,
+        request: Request<ImportBookingsRequest>,
+    ) -> Reply<ImportBookingsResponse> {
+        let (caller, request) = open(request);
+        let bookings = self.import(caller.actor, request).await?;
+        Ok(Response::new(ImportBookingsResponse { bookings }))
     }
 
     async fn add_teammate(
@@ -232,10 +271,12 @@ pub(super) fn reserve_for_team(
     }
     let id = ledger.execute(actor, reserve)?.ok_or(Failure::Internal)?;
     // A repeated request may be about a reservation that is over.
-    if ledger.state().reservation(id).is_some() {
-        for name in team {
-            ledger
-                .execute(actor, Command::Change { id, change: Change::AddTeammate(name.into()) })?;
+    let booked = ledger.state().reservation(id).filter(|_| !team.is_empty());
+    let occurrences = booked.into_iter().flat_map(|booked| ledger.state().occurrences(booked));
+    for id in Vec::from_iter(occurrences.map(|occurrence| occurrence.id)) {
+        for name in &team {
+            let change = Change::AddTeammate(name.as_str().into());
+            ledger.execute(actor, Command::Change { id, change })?;
         }
     }
     Ok(id)

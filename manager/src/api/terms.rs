@@ -14,6 +14,7 @@ use super::traffic;
 use crate::error::Failure;
 
 const LONGEST_COMMAND: usize = 16 << 10;
+const LONGEST_TITLE: usize = 120;
 /// Those of a valid `Timestamp`.
 const YEARS_1_TO_9999: std::ops::RangeInclusive<i64> = -62_135_596_800..=253_402_300_799;
 
@@ -45,13 +46,10 @@ pub fn terms(request: ReserveRequest, inventory: &Inventory) -> Result<Terms, St
             Size::Nodes(among.as_ref().map_or(0, NodeSet::len))
         }
     };
-    let after = time("after", request.after)?;
-    let timing = match (time("at", request.at)?, time("by", request.by)?) {
-        (None, None) => Timing::Earliest { after },
-        (None, Some(by)) => Timing::Window { after, by },
-        (Some(at), None) if after.is_none() => Timing::At(at),
-        (Some(_), _) => return Err(invalid("at", "a fixed start excludes after and by; drop one")),
-    };
+    let timing = timing(request.at, request.after, request.by)?;
+    // With a label that is given, the nodes share it already.
+    let same =
+        Some(request.same).filter(|key| !key.is_empty() && !request.labels.contains_key(key));
     let labels = request.labels.into_iter().collect();
     let is_transfer =
         bandwidth.as_ref().is_some_and(|it| matches!(it.demand, Demand::Transfer { .. }));
@@ -71,6 +69,12 @@ pub fn terms(request: ReserveRequest, inventory: &Inventory) -> Result<Terms, St
     Ok(Terms {
         size,
         among,
+        up_to: Some(request.up_to_nodes).filter(|&most| most > 0),
+        same,
+        best_effort: request.best_effort,
+        waits: request.wait,
+        owner: (!request.owner.is_empty()).then(|| request.owner.into()),
+        title: title(&request.title),
         labels,
         sites: <_>::default(),
         duration,
@@ -83,6 +87,26 @@ pub fn terms(request: ReserveRequest, inventory: &Inventory) -> Result<Terms, St
         command,
         bandwidth,
     })
+}
+
+pub fn timing(
+    at: Option<Timestamp>,
+    after: Option<Timestamp>,
+    by: Option<Timestamp>,
+) -> Result<Timing, Status> {
+    let after = time("after", after)?;
+    match (time("at", at)?, time("by", by)?) {
+        (None, None) => Ok(Timing::Earliest { after }),
+        (None, Some(by)) => Ok(Timing::Window { after, by }),
+        (Some(at), None) if after.is_none() => Ok(Timing::At(at)),
+        (Some(_), _) => Err(invalid("at", "a fixed start excludes after and by; drop one")),
+    }
+}
+
+/// As one short line.
+pub fn title(text: &str) -> String {
+    let letters = text.trim().chars().take(LONGEST_TITLE);
+    letters.map(|letter| if letter.is_control() { ' ' } else { letter }).collect()
 }
 
 fn command(words: Vec<String>) -> Result<Vec<String>, Status> {

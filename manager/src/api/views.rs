@@ -85,6 +85,11 @@ pub fn reservation(reservation: &Reservation, inventory: &Inventory) -> v1::Rese
         movable: reservation.terms.movable && !reservation.spans_sites(),
         objective: grid::objective(objective).into(),
 
+        title: reservation.terms.title.clone(),
+        best_effort: reservation.terms.best_effort,
+        series: reservation.series.as_deref().map(super::options::series),
+        release_at: (reservation.activity.as_ref().filter(|_| reservation.status.is_live()))
+            .and_then(|activity| time(activity.release_at?)),
         revision: reservation.revision,
         requested_at: time(reservation.requested_at),
         request_id: reservation.request_id.clone().unwrap_or_default(),
@@ -200,6 +205,7 @@ pub fn amount(Amount { cores, gpus, memory, disk }: Amount) -> v1::Amount {
 
 pub fn state(status: Status) -> v1::ReservationState {
     match status {
+        Status::Waiting => v1::ReservationState::Waiting,
         Status::Offered => v1::ReservationState::Offered,
         Status::Scheduled => v1::ReservationState::Scheduled,
         Status::Active => v1::ReservationState::Active,

@@ -214,7 +214,10 @@ impl Ledger {
             NodesChanged { change: NodeChange::CannotSuspend | NodeChange::WakeTested, .. } => {
                 self.stir.rewired = true
             }
-            Slept(nodes, _) | Woke(nodes) | NodesChanged { nodes, .. } => {
+            Slept(nodes, _)
+            | Woke(nodes)
+            | NodesChanged { nodes, .. }
+            | GivenBack { nodes, .. } => {
                 self.stir.nodes.push(nodes.clone());
             }
             Started(id) | Suspended(id) | Closed { id, status: Status::Finished } => {
@@ -244,6 +247,8 @@ impl Ledger {
             | Closed { .. }
             | Borrowed { .. }
             | Lent { .. }
+            | TermsChanged { .. }
+            | SlotOffered { .. }
             | TeamChanged { .. }
             | Noticed { .. } => {
                 let live = || self.state.reservation(event.reservation()?).cloned();
@@ -260,6 +265,7 @@ impl Ledger {
             }
             Slept(..) | Woke(_) | NodesChanged { .. } | PowerPaused(_) | AgentSet { .. } => {}
             NetworkSwitched(_) | LinkSet { .. } | RerouteTried(_) => {}
+            GivenBack { .. } | CutShort { .. } | VacancyTried(_) | UseSeen { .. } => {}
             Lifted(_) | Swept(_) => {}
             ClockDoubted | ClockConfirmed | OutlookSet { .. } => {}
         }

@@ -10,6 +10,7 @@ use crate::shell::text;
 /// A tone and a word.
 pub fn state(state: ReservationState) -> (&'static str, &'static str) {
     match state {
+        ReservationState::Waiting => ("grey", "Waiting"),
         ReservationState::Offered => ("amber", "Held"),
         ReservationState::Scheduled => ("blue", "Scheduled"),
         ReservationState::Active => ("green", "Running"),
