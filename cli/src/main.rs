@@ -29,6 +29,7 @@ mod portal;
 mod power;
 mod profile;
 mod replay;
+mod replay_loads;
 mod replay_transfers;
 mod reservation;
 mod reserve;

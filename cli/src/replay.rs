@@ -12,25 +12,28 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use crate::{output, replay_transfers};
+use crate::{output, replay_loads, replay_transfers};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   sacct -a -X -P -S now-30days -o JobID,Submit,Start,Elapsed,NNodes,NCPUS,NodeList | eridis replay -
   eridis replay jobs.swf.gz --site lab.toml --slack 1h --out report
   eridis replay jobs.swf.gz --slack 1d --objective carbon --carbon grid.csv --start 2026-01-01
+  eridis replay planetlab/20110303 --policy lr
   eridis replay transfers.csv --topology backbone.graphml
   eridis replay --topology geant.xml --generate medium")]
 pub struct Args {
     /// An SWF trace, sacct --parsable2 output or a Batsim workload, or a CSV of transfers, plain or
-    /// gzipped; - is standard input
+    /// gzipped; - is standard input. Or a folder of VMs' load traces
     #[arg(required_unless_present = "generate")]
     trace: Option<PathBuf>,
     /// The site file [default: a uniform site, sized from the trace]
     #[arg(long)]
     site: Option<PathBuf>,
-    /// How starts are chosen and when nodes sleep [default: the site's, else green]
-    #[arg(long, ignore_case = true, value_parser = PossibleValuesParser::new(site::POLICIES))]
+    /// How starts are chosen and when nodes sleep; the last four are for load traces [default: the
+    /// site's, else green]
+    #[arg(long, ignore_case = true)]
+    #[arg(value_parser = PossibleValuesParser::new(site::POLICIES.iter().chain(&replay_loads::POLICIES)))]
     policy: Option<String>,
     /// How long the timer, as policy or as baseline, leaves an idle node on [default: 10m]
     #[arg(long, value_name = "DURATION", value_parser = typed::duration)]
@@ -57,7 +60,7 @@ pub struct Args {
     #[arg(long, value_name = "TIME")]
     start: Option<String>,
     /// Write report.html, bookings.csv and sleeps.csv into this folder; for transfers, transfers.csv
-    /// and bookings.csv
+    /// and bookings.csv; for load traces, placements.csv
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     #[command(flatten)]
@@ -66,6 +69,18 @@ pub struct Args {
 
 pub fn run(args: Args, json: bool) -> anyhow::Result<()> {
     let site = args.site.as_deref().map(site::read).transpose()?;
+    let is_for_jobs = args.slack > Seconds::ZERO
+        || args.objective.is_some()
+        || args.carbon.is_some()
+        || args.price.is_some();
+    if let Some(folder) = args.trace.as_deref().filter(|path| path.is_dir()) {
+        ensure!(
+            !is_for_jobs && !args.transfers.names_topology(),
+            "a folder holds load traces, which take only --site, --policy, --limit and --out"
+        );
+        let (policy, out) = (args.policy.as_deref(), args.out.as_deref());
+        return replay_loads::run(folder, site.as_ref(), policy, args.limit, out, json);
+    }
     let zone = site.as_ref().map_or(Ok(TimeZone::system()), |site| site::zone(&site.timezone))?;
     let now = Time(Timestamp::now().as_second());
     let start = args.start.map(|start| typed::time(&start, now, &zone)).transpose();
@@ -82,10 +97,6 @@ pub fn run(args: Args, json: bool) -> anyhow::Result<()> {
     let trace = match args.trace.map(|path| trace::read(&path, &zone)).transpose()? {
         Some(Log::Jobs(trace)) => trace,
         log => {
-            let is_for_jobs = args.slack > Seconds::ZERO
-                || args.objective.is_some()
-                || args.carbon.is_some()
-                || args.price.is_some();
             ensure!(
                 !is_for_jobs,
                 "--slack, --objective, --carbon and --price are for jobs; leave them out for transfers"

@@ -21,6 +21,7 @@ mod inventory;
 mod life_cycle;
 pub mod network;
 mod node_set;
+pub mod packing;
 mod peer;
 mod plan;
 mod power;

@@ -6,6 +6,7 @@ mod error;
 pub mod hostlist;
 pub mod import;
 mod input;
+pub mod loads;
 pub mod power;
 pub mod router_profile;
 pub mod series;

@@ -3,6 +3,7 @@
 mod assumed_site;
 mod grid;
 mod ledger;
+pub mod loads;
 pub mod network;
 mod outcome;
 mod recorder;

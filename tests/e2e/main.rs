@@ -28,6 +28,7 @@ mod portal;
 mod power;
 mod prompt;
 mod replay;
+mod replay_loads;
 mod service;
 mod usage;
 mod views;

@@ -12,6 +12,7 @@ mod limits;
 mod network;
 mod node_sets;
 mod oracle;
+mod packing;
 mod pieces;
 mod power;
 mod properties;
