@@ -6,6 +6,7 @@
 mod feeds;
 mod gpus;
 mod identity;
+pub mod libvirt;
 mod meters;
 pub mod ports;
 mod program;

@@ -74,6 +74,15 @@ pub fn isolated(program: &str) -> Command {
 
 /// What one of the system's tools prints, when it is given `input`.
 pub async fn tool<const N: usize>(name: &str, arguments: [&str; N], input: &str) -> Result<String> {
+    tool_within(TOOL_TIMEOUT, name, &arguments, input).await
+}
+
+pub async fn tool_within(
+    limit: Duration,
+    name: &str,
+    arguments: &[&str],
+    input: &str,
+) -> Result<String> {
     let mut command = isolated(name);
     command.args(arguments).env("LC_ALL", "C");
     if !input.is_empty() {
@@ -83,8 +92,8 @@ pub async fn tool<const N: usize>(name: &str, arguments: [&str; N], input: &str)
         });
         command.stdin(file.map_err(|cause| error!("cannot write the input of {name}: {cause}"))?);
     }
-    let late = |_| error!("{name} did not finish in {TOOL_TIMEOUT:?}");
-    timeout(TOOL_TIMEOUT, output(command, None, |complaints| complaints)).await.map_err(late)?
+    let late = |_| error!("{name} did not finish in {limit:?}");
+    timeout(limit, output(command, None, |complaints| complaints)).await.map_err(late)?
 }
 
 /// Ends a child and whatever it started, unless it ran to its end.

@@ -13,7 +13,7 @@ const SECOND_READ: Duration = Duration::from_secs(1);
 
 pub struct Finding {
     pub node: String,
-    /// A meter's name, an interface's, `health` or `use`.
+    /// A meter's name, an interface's, `libvirt`, `health` or `use`.
     pub subject: String,
     /// What was found, or what is wrong.
     pub outcome: Result<String, String>,
@@ -28,6 +28,11 @@ pub async fn check(options: Options) -> Vec<Finding> {
         findings.push(Finding { node: options.name.clone(), subject, outcome });
     }
     let Some(resident) = options.resident else { return findings };
+    if let Some(vms) = &resident.vms {
+        let domains = vms.libvirt.domains().await.map_err(|cause| cause.to_string());
+        let outcome = domains.map(|all| format!("it answers, and runs {} VMs", all.len()));
+        findings.push(Finding { node: options.name.clone(), subject: "libvirt".into(), outcome });
+    }
     let mut node = Survey::new(resident.survey).look().await;
     if let Some(health) = resident.health {
         node.faults.extend(health.fault().await);

@@ -10,6 +10,7 @@ mod readings;
 pub mod scaling;
 mod state;
 mod survey;
+pub mod vms;
 
 use std::collections::BTreeSet;
 use std::future::pending;
@@ -54,6 +55,8 @@ pub struct Resident {
     pub may_scale: bool,
     /// `None` if it leaves access alone.
     pub access: Option<access::Settings>,
+    /// `None` if it runs no VMs.
+    pub vms: Option<vms::Settings>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -72,10 +75,12 @@ pub async fn run(
     token: Option<String>,
     stop: impl Future<Output = ()>,
 ) -> anyhow::Result<()> {
-    let Options { name, meters, spool_bytes, interfaces, resident } = options;
+    let Options { name, meters, spool_bytes, interfaces, mut resident } = options;
+    let libvirt = resident.as_mut().and_then(|resident| resident.vms.take());
     let metered: BTreeSet<_> = meters.iter().map(|meter| &*meter.node).collect();
     let hello = Hello {
-        name,
+        name: name.clone(),
+        runs_vms: libvirt.is_some(),
         hostlist: Vec::from_iter(metered).join(","),
         enforces_access: resident.as_ref().is_some_and(|resident| resident.access.is_some()),
         resident: resident.is_some(),
@@ -100,6 +105,7 @@ pub async fn run(
     let (faults, (connection, connected)) = (Faults::default(), watch::channel(None));
     let edge = Edge::new(interfaces, &state);
     let shaping = edge.run(agenda.subscribe(), connected.clone());
+    let (hosted, hypervisor) = watch::channel(None);
     let link = Link {
         urls,
         hello,
@@ -109,6 +115,7 @@ pub async fn run(
         agenda: &agenda,
         node: report.subscribe(),
         scaling: scaled.subscribe(),
+        hypervisor,
         faults: &faults,
         orders: orders.as_ref(),
         edge: &edge,
@@ -120,6 +127,12 @@ pub async fn run(
     let guarding = async {
         let Some(settings) = access else { return pending().await };
         guard(settings, agenda.subscribe(), access_status).await
+    };
+    let hosting = async {
+        let Some((libvirt, survey)) = libvirt.as_ref().zip(survey.as_ref()) else {
+            return pending().await;
+        };
+        vms::run(&name, libvirt, survey, &state, agenda.subscribe(), hosted).await
     };
     let stop = async {
         stop.await;
@@ -133,6 +146,7 @@ pub async fn run(
             () = stop => Ok(()),
             ended = guarding => ended,
             never = surveying => match never {},
+            never = hosting => match never {},
             never = shaping => match never {},
             ended = link.run() => ended,
         }

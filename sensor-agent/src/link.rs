@@ -64,6 +64,7 @@ pub struct Link<'a> {
     pub agenda: &'a watch::Sender<Option<NodeAgenda>>,
     pub node: watch::Receiver<Option<NodeReport>>,
     pub scaling: watch::Receiver<Option<eridis_proto::v1::ScalingStatus>>,
+    pub hypervisor: watch::Receiver<Option<HypervisorReport>>,
     pub faults: &'a Faults,
     /// `None` for an agent that only polls.
     pub orders: Option<&'a Orders<'a>>,
@@ -133,7 +134,8 @@ impl Link<'_> {
                 Break::Parted => return Ok(()),
             };
             // Bookings that have begun must still be ended.
-            if !(self.hello.enforces_access && self.agenda.borrow().is_some()) {
+            let has_duties = self.hello.enforces_access || self.hello.runs_vms;
+            if !(has_duties && self.agenda.borrow().is_some()) {
                 return Err(refusal);
             }
             tracing::error!("{refusal:#}");
@@ -195,6 +197,9 @@ impl Link<'_> {
         if !interfaces.borrow().is_empty() {
             interfaces.mark_changed();
         }
+        if self.hypervisor.borrow().is_some() {
+            self.hypervisor.mark_changed();
+        }
         let mut orders = FuturesUnordered::new();
         let (mut skew, mut due) = (None, Instant::now() + HEARTBEAT);
         loop {
@@ -228,6 +233,7 @@ impl Link<'_> {
                 }
                 Ok(()) = self.node.changed() => true,
                 Ok(()) = self.scaling.changed() => true,
+                Ok(()) = self.hypervisor.changed() => true,
                 Ok(()) = faults.changed() => true,
                 Ok(()) = interfaces.changed() => true,
                 () = sleep_until(due) => {
@@ -251,6 +257,7 @@ impl Link<'_> {
             version: env!("CARGO_PKG_VERSION").into(),
             node,
             scaling: self.scaling.borrow_and_update().clone(),
+            hypervisor: self.hypervisor.borrow_and_update().clone(),
             meter_faults: self.faults.list(),
             clock_skew_seconds: skew.unwrap_or(0),
             interfaces: self.edge.reports().borrow().clone(),

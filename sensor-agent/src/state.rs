@@ -85,6 +85,8 @@ impl StateDirectory {
 
     pub(crate) fn keep_agenda(&self, mut agenda: NodeAgenda) -> anyhow::Result<()> {
         agenda.grants.get_or_insert_default().manager_time = None;
+        // An old copy could start a VM that now runs elsewhere.
+        agenda.vms = None;
         let kept = self.write(AGENDA_FILE, &agenda.encode_to_vec());
         // An old copy could let someone in whose booking has been cancelled.
         kept.inspect_err(|_| drop(fs::remove_file(self.path.join(AGENDA_FILE))))

@@ -25,6 +25,7 @@ pub struct Config {
     pub shutdown: Option<SleepCommand>,
     pub suspend: Option<SleepCommand>,
     pub access: Access,
+    pub libvirt: super::libvirt::Table,
     #[serde(skip)]
     source: Source,
 }

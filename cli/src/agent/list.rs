@@ -2,7 +2,7 @@
 
 use eridis_engine::Seconds;
 use eridis_proto::v1::{
-    Agent, InterfaceReport, ListAgentsRequest, MeterFault, NodeReport, NodeUse,
+    Agent, HypervisorReport, InterfaceReport, ListAgentsRequest, MeterFault, NodeReport, NodeUse,
 };
 use itertools::Itertools;
 use serde_json::{Value, json};
@@ -41,6 +41,10 @@ fn interfaces(agent: &Agent) -> impl Iterator<Item = &InterfaceReport> {
     agent.report.iter().flat_map(|report| &report.interfaces)
 }
 
+fn hypervisor(agent: &Agent) -> Option<&HypervisorReport> {
+    agent.report.as_ref()?.hypervisor.as_ref()
+}
+
 fn kind(used: &NodeUse) -> String {
     output::word(used.kind().as_str_name(), "NODE_USE_KIND_").replace("unspecified", "unknown")
 }
@@ -57,6 +61,7 @@ fn to_json(agent: &Agent) -> Value {
         "clock_skew_s": agent.report.as_ref().map(|report| report.clock_skew_seconds),
         "meter_faults": meter_faults(agent).map(fault).collect::<Value>(),
         "interfaces": interfaces(agent).map(eridis_proto::json::of).collect::<Value>(),
+        "hypervisor": hypervisor(agent).map(eridis_proto::json::of),
         "node": node(agent).map(node_to_json),
     })
 }
@@ -141,8 +146,16 @@ fn problems(agent: &Agent) -> Vec<String> {
     let of_node = of_node.flat_map(|node| node.faults.iter().cloned().chain(access_problems(node)));
     let unshaped =
         interfaces(agent).map(|it| it.shaping_problem.clone()).filter(|it| !it.is_empty());
-    let own =
-        of_node.chain(clock).chain(unshaped).map(|problem| format!("{}: {problem}", agent.name));
+    let of_vms = hypervisor(agent).into_iter().flat_map(|it| {
+        let vms = it.vms.iter().map(|vm| (&*vm.name, &vm.problem));
+        let all = vms.chain([("libvirt", &it.problem)]).filter(|(_, problem)| !problem.is_empty());
+        all.map(|(name, problem)| format!("{name}: {problem}"))
+    });
+    let own = of_node
+        .chain(clock)
+        .chain(unshaped)
+        .chain(of_vms)
+        .map(|problem| format!("{}: {problem}", agent.name));
     let meters =
         meter_faults(agent).map(|it| format!("{}: meter {}: {}", it.node, it.meter, it.error));
     // What a node wrote must not steer the operator's terminal.

@@ -1,6 +1,7 @@
 //! `eridis agent`.
 
 mod config;
+mod libvirt;
 mod list;
 mod options;
 
@@ -59,6 +60,10 @@ pub struct Args {
     /// Let bookings lower this node's CPU frequency and GPU power limits while they run
     #[arg(long, conflicts_with = "name")]
     allow_scaling: bool,
+    /// Run booked VMs on this node, through the libvirt daemon at URI
+    #[arg(long, value_name = "URI", conflicts_with = "name")]
+    #[arg(num_args = 0..=1, default_missing_value = "qemu:///system")]
+    libvirt: Option<String>,
     /// Read each meter once, run the health check, and exit. It needs no manager
     #[arg(long)]
     check: bool,

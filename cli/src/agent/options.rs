@@ -42,6 +42,7 @@ pub fn options(args: &Args) -> anyhow::Result<Options> {
         anyhow::bail!("{wrong:?} cannot name an interface; give one that `ip link` lists");
     }
     if resident.is_none() {
+        ensure!(args.libvirt.is_none(), "--libvirt is for an agent that runs on a node");
         ensure!(
             !meters.is_empty() || !interfaces.is_empty(),
             "an agent that only polls needs some [[meters]], and one on a router an --interface"
@@ -136,6 +137,7 @@ fn resident(args: &Args, config: &Config, node: &str) -> anyhow::Result<Resident
             every: span(&survey.every, SURVEY_EVERY),
             ignored_programs: survey.ignore.clone(),
         },
+        vms: args.libvirt.as_ref().map(|uri| config.libvirt.clone().settings(uri)).transpose()?,
         may_scale: args.allow_scaling,
         health: health.transpose()?,
         shutdown: args.allow_shutdown.then_some(shutdown),

@@ -76,6 +76,7 @@ impl Grantor {
         let grants = ids.filter_map(|id| near.grant(&near.bookings[id], node, enforces_access));
         NodeAgenda {
             shaping,
+            vms: None,
             gpus: near.inventory.group(node).map_or(0, |group| group.capacity.gpus),
             grants: Some(Grants { grants: grants.collect(), ..<_>::default() }),
         }

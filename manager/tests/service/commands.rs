@@ -16,7 +16,7 @@ async fn enrol(lab: &Lab, node: &str) -> Client {
 async fn report(agent: &Client, node: &str, access: AccessStatus) {
     let (name, hostlist) = (node.into(), node.into());
     let enforces_access = access.mode() != AccessMode::Unspecified;
-    let hello = Hello { name, hostlist, enforces_access, resident: true };
+    let hello = Hello { name, hostlist, enforces_access, resident: true, runs_vms: false };
     let node = NodeReport { access: Some(access), ..<_>::default() };
     let messages = [
         AttendRequest { hello: Some(hello), ..<_>::default() },

@@ -19,7 +19,7 @@ pub struct Clocks {
 }
 
 impl Clocks {
-    pub(super) fn read() -> Self {
+    pub(crate) fn read() -> Self {
         let uptime = clock_gettime(ClockId::Boottime).try_into().unwrap_or_default();
         Self { wall: SystemTime::now(), uptime }
     }

@@ -9,11 +9,12 @@ use std::convert::Infallible;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use eridis_devices::Program;
-use eridis_proto::v1::{AccessStatus, NodeAgenda, NodeReport, NodeUse};
-use tokio::sync::{Mutex, watch};
+use eridis_proto::v1::{AccessStatus, NodeAgenda, NodeReport, NodeUse, NodeUseKind};
+use tokio::sync::{Mutex, Notify, watch};
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
@@ -60,11 +61,21 @@ pub(crate) struct Survey {
     /// Held during a look, so that looks that hang do not pile up.
     cpu: Arc<Mutex<CpuTimes>>,
     latest: watch::Sender<Option<NodeReport>>,
+    has_vms: AtomicBool,
+    vms_changed: Notify,
 }
 
 impl Survey {
     pub fn new(settings: SurveySettings) -> Self {
-        Self { settings: settings.into(), cpu: Arc::default(), latest: <_>::default() }
+        let (cpu, latest, has_vms, vms_changed) = <_>::default();
+        Self { settings: settings.into(), cpu, latest, has_vms, vms_changed }
+    }
+
+    /// A VM keeps the node in use from before it has a process until its files are gone.
+    pub fn note_vms(&self, any: bool) {
+        if self.has_vms.swap(any, Ordering::Relaxed) != any {
+            self.vms_changed.notify_one();
+        }
     }
 
     /// Looks afresh. The report has only the faults that a look can find.
@@ -73,12 +84,16 @@ impl Survey {
             let (mut cpu, settings) = (self.cpu.clone().lock_owned().await, self.settings.clone());
             spawn_blocking(move || look(&settings, &mut cpu)).await.ok()
         };
-        let found = timeout(LOOK_TIMEOUT, look).await.ok().flatten().unwrap_or_else(|| {
+        let mut found = timeout(LOOK_TIMEOUT, look).await.ok().flatten().unwrap_or_else(|| {
             let fault = format!("the node's state could not be read in {LOOK_TIMEOUT:?}");
             let unknown = NodeUse { detail: fault.clone(), ..<_>::default() };
             let boot_id = vitals::boot_id(&self.settings.roots);
             NodeReport { boot_id, faults: vec![fault], uses: vec![unknown], ..<_>::default() }
         });
+        let kind = NodeUseKind::Vm.into();
+        if self.has_vms.load(Ordering::Relaxed) && found.uses.iter().all(|it| it.kind != kind) {
+            found.uses.push(NodeUse { kind, detail: "a booked VM".into() });
+        }
         self.latest.send_replace(Some(found.clone()));
         found
     }
@@ -112,6 +127,7 @@ impl Survey {
                     () = sleep(self.settings.every.min(soon)) => {}
                     // A clean-up changes what keeps the node in use.
                     Ok(()) = access_changes.changed() => {}
+                    () = self.vms_changed.notified() => {}
                 }
             }
         };
