@@ -34,6 +34,7 @@ mod replay_transfers;
 mod reservation;
 mod reserve;
 mod revise;
+mod runs;
 mod series;
 mod serve;
 mod signals;
@@ -159,9 +160,14 @@ enum Call {
     /// Let other users in on a booking
     #[command(subcommand, after_help = "Example:\n  eridis team add 12 genomics")]
     Team(team::Command),
-    /// Print what a booking's command printed
+    /// Print what a booking's command printed, or the log of one of its tasks
     #[command(after_help = "Example:\n  eridis wait 12 --until finished && eridis output 12")]
-    Output { id: String },
+    Output { id: String, task: Option<String> },
+    /// List the tasks of a workflow or a batch, with their progress and their energy
+    #[command(after_help = "Example:\n  eridis tasks 12")]
+    Tasks { id: String },
+    /// Get the files that the tasks of a workflow have written
+    Fetch(runs::fetch::Args),
     /// Manage the SSH keys that let you in to your bookings
     #[command(after_help = "Example:\n  eridis key add ~/.ssh/id_ed25519.pub")]
     Key(keys::Args),
@@ -282,7 +288,9 @@ async fn call(command: Call, json: bool) -> anyhow::Result<()> {
         Call::Explain { id } => explain::run(client, id).await,
         Call::Wait(args) => wait::run(client, args).await,
         Call::Team(command) => team::run(client, command).await,
-        Call::Output { id } => team::print_output(client, id).await,
+        Call::Output { id, task } => team::print_output(client, id, task.unwrap_or_default()).await,
+        Call::Tasks { id } => runs::tasks::run(client, id).await,
+        Call::Fetch(args) => runs::fetch::run(client, args).await,
         Call::Key(args) => keys::run(client, args).await,
         Call::Nodes => nodes::run(client).await,
         Call::Network(args) => network::run(client, args).await,

@@ -143,6 +143,7 @@ pub fn placement(reservation: &Reservation) -> Vec<(&'static str, String)> {
     let movable = if reservation.movable { " (may move)" } else { "" };
     let share = match (reservation.slice, reservation.nodes.len()) {
         (Some(slice), _) => amount_to_text(slice),
+        _ if reservation.tasks.is_some() => "as its tasks need them".into(),
         (None, 1) => "1 node".into(),
         (None, count) => format!("{count} nodes"),
     };
@@ -158,6 +159,7 @@ pub fn placement(reservation: &Reservation) -> Vec<(&'static str, String)> {
     if !reservation.nodes.is_empty() {
         rows.push(("Nodes", format!("{} ({share})", nodes(reservation))));
     }
+    rows.extend(reservation.tasks.map(|tasks| ("Tasks", tasks.in_words())));
     rows.extend(reservation.traffic.iter().flat_map(crate::bandwidth::rows));
     if let Some(scaling) = &reservation.scaling {
         rows.push(("Speed", scaling.in_words()));

@@ -47,8 +47,8 @@ pub async fn run(client: &Client, command: Command) -> anyhow::Result<()> {
     reservation::print(client.json, &changed.unwrap_or_default())
 }
 
-pub async fn print_output(client: &Client, id: String) -> anyhow::Result<()> {
-    let reply = client.connection.reservations().get_output(GetOutputRequest { id }).await?;
+pub async fn print_output(client: &Client, id: String, task: String) -> anyhow::Result<()> {
+    let reply = client.connection.reservations().get_output(GetOutputRequest { id, task }).await?;
     let reply = reply.into_inner();
     if client.json || io::stdout().is_terminal() {
         let text = String::from_utf8_lossy(&reply.output);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use clap::ValueEnum;
 use eridis_engine::Seconds;
 use eridis_formats::typed;
@@ -48,7 +48,13 @@ pub async fn run(client: &Client, Args { id, until, timeout }: Args) -> anyhow::
         last.with_context(|| format!("reservation {id} is not {awaited} after {limit}"))??;
     let state = state_name(last.state());
     ensure!(state == wanted, "reservation {id} is {state}, so it will not become {wanted}");
-    reservation::print(client.json, &last)
+    reservation::print(client.json, &last)?;
+    if let Some(tasks) =
+        last.tasks.filter(|it| goal == ReservationState::Finished && it.done < it.all)
+    {
+        bail!("not every task succeeded ({}); `eridis tasks {id}` says why", tasks.in_words());
+    }
+    Ok(())
 }
 
 /// The reservation once it is in the state `goal` with no node unready, or over.

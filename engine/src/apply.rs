@@ -98,6 +98,9 @@ impl State {
             Event::CommandEnded { id, exit_status } => {
                 self.update(*id, |_, reservation| reservation.exit_status = Some(*exit_status));
             }
+            Event::RunAdvanced { id, tasks } => {
+                self.update(*id, |state, reservation| state.apply_progress(reservation, tasks, at));
+            }
             Event::Started(id) => {
                 self.update(*id, |state, reservation| state.start(reservation, at))
             }
@@ -269,6 +272,7 @@ impl State {
         if now < reservation.interval().end {
             self.unsettle(now, true);
         }
+        self.cancel_tasks(&mut reservation, now);
         if reservation.status.has_begun() {
             self.drop_later_pieces(&mut reservation, now);
         }
@@ -350,6 +354,7 @@ impl State {
                 {
                     claim.interval.start = claim.interval.start.min(now);
                 }
+                reservation.rewind_tasks(now);
             });
         }
         self.rebuild_agenda();

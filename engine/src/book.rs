@@ -26,6 +26,7 @@ pub(crate) struct Book {
     /// The waiting list.
     listed: BTreeSet<ReservationId>,
     best_effort: BTreeSet<ReservationId>,
+    runs: BTreeSet<ReservationId>,
     /// Those with parts at other sites.
     borrowing: BTreeSet<ReservationId>,
     active_slices: BTreeSet<(NodeId, ReservationId)>,
@@ -93,6 +94,10 @@ impl Book {
         self.best_effort.iter().map(|id| &*self.by_id[id])
     }
 
+    pub fn runs(&self) -> impl Iterator<Item = &Reservation> {
+        self.runs.iter().map(|id| &*self.by_id[id])
+    }
+
     pub fn borrowing(&self) -> impl Iterator<Item = &Reservation> {
         self.borrowing.iter().map(|id| &*self.by_id[id])
     }
@@ -148,6 +153,9 @@ impl Book {
         if !reservation.placement.parts.is_empty() {
             set(&mut self.borrowing, id, present);
         }
+        if reservation.run.is_some() {
+            set(&mut self.runs, id, present);
+        }
         if reservation.terms.pieces_of.is_some() {
             set(&mut self.divisible, id, present);
         }
@@ -168,7 +176,8 @@ impl Book {
                 for node in reservation.sliced_nodes() {
                     set(&mut self.active_slices, (node, id), present);
                 }
-                (reservation.placement.piece().end, Step::End)
+                let next_task = reservation.run.as_ref().map(|run| run.next_step());
+                (next_task.unwrap_or_else(|| reservation.placement.piece().end), Step::End)
             }
             (None, Status::Suspended) => {
                 set(&mut self.active, id, present);
@@ -183,6 +192,6 @@ impl Book {
 impl Reservation {
     pub(crate) fn sliced_nodes(&self) -> impl Iterator<Item = NodeId> {
         let slices = self.placement.claims.iter().filter(|claim| claim.share != Share::Whole);
-        slices.flat_map(|claim| claim.nodes.iter())
+        itertools::Itertools::unique(slices.flat_map(|claim| claim.nodes.iter()))
     }
 }

@@ -96,6 +96,7 @@ pub enum Command {
         nodes: NodeSet,
         change: NodeChange,
     },
+    Run(crate::run::RunCommand),
     Peers(crate::PeerCommand),
     Federation(crate::federation::FederationCommand),
     /// Takes a link out of service, and re-routes its bookings. `None` puts it back.
@@ -247,6 +248,11 @@ pub enum Event {
         id: ReservationId,
         exit_status: i32,
     },
+    /// The new progress of some tasks, by their numbers.
+    RunAdvanced {
+        id: ReservationId,
+        tasks: Vec<(usize, crate::run::Progress)>,
+    },
     /// Also for each further piece.
     Started(ReservationId),
     /// A piece is over, and another is to come.
@@ -347,6 +353,7 @@ impl Event {
             | Self::TeamChanged { id, .. }
             | Self::Noticed { id, .. }
             | Self::CommandEnded { id, .. }
+            | Self::RunAdvanced { id, .. }
             | Self::Started(id)
             | Self::Suspended(id)
             | Self::Accounted { id, .. }

@@ -42,6 +42,8 @@ pub enum StartReason {
     Divided,
     #[strum(to_string = "it is the first that was asked for, though no slot is free yet")]
     Waiting,
+    #[strum(to_string = "its tasks were planned around the other bookings")]
+    Planned,
     #[strum(to_string = "it was moved there, within its terms")]
     Moved,
     #[strum(to_string = "the terms could not be met, and it is the earliest possible")]

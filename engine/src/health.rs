@@ -103,6 +103,9 @@ impl State {
     /// Gives a stranded reservation as many other nodes as it can, and tells its owner.
     pub(crate) fn replace_nodes(&self, id: ReservationId, now: Time) -> Vec<Event> {
         let reservation = self.book.get(id).expect("only live reservations are stranded");
+        if reservation.run.is_some() {
+            return self.rehouse_run(reservation, now);
+        }
         let is_lost = |aside: &Aside| !reservation.status.has_begun() || !aside.by_operator;
         let mut lost: NodeSet = reservation
             .nodes()

@@ -56,6 +56,9 @@ impl State {
                 let notice = notice.or_else(|| reservation.notice_of_waiting_in_vain());
                 notice.into_iter().chain([expired]).collect()
             }
+            Step::End if reservation.run.is_some() => self.step_run(reservation, now),
+            // Tasks that have missed their slots get later ones.
+            Step::Start if reservation.run.is_some() => vec![Event::Started(id)],
             Step::End if reservation.placement.piece().end < reservation.interval().end => {
                 let settled = self.settle_receipt(reservation, now);
                 settled.into_iter().chain([Event::Suspended(id)]).collect()

@@ -341,6 +341,9 @@ pub struct Reservation {
     pub activity: Option<Box<crate::Activity>>,
     /// Of the command in the terms, once it has ended.
     pub exit_status: Option<i32>,
+    /// Its tasks, if it is a workflow or a batch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<Box<crate::run::Run>>,
     /// Rises when the placement changes, and at the close.
     pub revision: u32,
     /// Set if this is part of a booking at another site.

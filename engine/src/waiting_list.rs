@@ -88,6 +88,7 @@ impl State {
         use Event::*;
         let frees = match event {
             Closed { id, .. } => self.book.get(*id).is_some_and(|it| it.status != Status::Waiting),
+            RunAdvanced { tasks, .. } => tasks.iter().any(|(_, task)| task.state.is_over()),
             NodesChanged { change, .. } => *change == crate::NodeChange::Restore,
             _ => matches!(event, Changed { .. } | Moved { .. } | SiteApplied(_)),
         };

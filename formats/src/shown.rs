@@ -8,6 +8,15 @@ pub fn energy(watt_hours: f64) -> String {
     }
 }
 
+/// Of a file: `1.5 MB`.
+pub fn size(bytes: u64) -> String {
+    let units = [(1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "kB")];
+    match units.into_iter().find(|(unit, _)| bytes as f64 >= *unit) {
+        Some((unit, name)) => format!("{:.1} {name}", bytes as f64 / unit),
+        None => format!("{bytes} B"),
+    }
+}
+
 /// A share from 0 to 1, which is never rounded to all or to nothing.
 pub fn coverage(share: f64) -> String {
     let percent = share * 100.0;

@@ -118,6 +118,7 @@ fn describe(command: &Command, state: &State) -> (&'static str, String, String) 
                 _ => (change.into(), none(), owner.unwrap_or_default()),
             }
         }
+        Command::Run(_) => ("submit", none(), none()),
         Command::Federation(FederationCommand::Book(_)) => ("reserve", none(), none()),
         Command::Federation(FederationCommand::Receive(message)) => match message {
             Message::Order(Order { wish: Wish::Closed(status), .. }) => {

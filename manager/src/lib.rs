@@ -12,6 +12,7 @@ mod federation;
 mod listener;
 mod peers;
 mod reconciler;
+mod runs;
 mod sign_in;
 mod signals;
 mod simulation;
@@ -110,6 +111,7 @@ impl Manager {
         let Options { site, data, listen, certificate, clock, retention } = options;
         let given = certificate.as_ref().map(Certificate::load).transpose()?;
         let directory = Arc::new(Directory::claim(data)?);
+        let files = runs::Files::within(directory.path());
         let is_new = !directory.store().exists();
         let cannot_listen = |cause| Error::Listen { address: listen.clone(), cause };
         let socket = TcpListener::bind(&listen).await.map_err(cannot_listen)?;
@@ -149,7 +151,7 @@ impl Manager {
         let routes = api::routes(
             writer.clone(),
             (issuer, sign_in.clone()),
-            agents.clone(),
+            (agents.clone(), files.clone()),
             (energy.clone(), signals),
             reconciler.clone(),
             (peers.clone(), federation.clone()),
@@ -165,6 +167,8 @@ impl Manager {
         }
         tasks.spawn(until_stopped(agents.clone().run(), stop.clone()));
         tasks.spawn(until_stopped(energy.run(agents.clone()), stop.clone()));
+        let running = runs::look_after(writer.clone(), agents.clone(), files);
+        tasks.spawn(until_stopped(running, stop.clone()));
         tasks.spawn(until_stopped(federation.run(), stop.clone()));
         tasks.spawn(until_stopped(peers.run(), stop.clone()));
         tasks.spawn(until_stopped(following, stop.clone()));

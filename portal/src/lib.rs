@@ -13,6 +13,7 @@ mod network;
 mod nodes;
 mod peers;
 mod profile;
+mod runs;
 mod shell;
 mod sign_in;
 mod users;
@@ -37,6 +38,7 @@ type Routes = Router<Portal>;
 fn pages() -> Routes {
     agenda::routes()
         .merge(booking::routes())
+        .merge(runs::routes())
         .merge(sign_in::routes())
         .merge(profile::routes())
         .merge(energy::routes())

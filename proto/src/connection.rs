@@ -30,8 +30,10 @@ use crate::v1::power_service_client::PowerServiceClient;
 use crate::v1::presence_service_client::PresenceServiceClient;
 use crate::v1::profile_service_client::ProfileServiceClient;
 use crate::v1::reservation_service_client::ReservationServiceClient;
+use crate::v1::run_service_client::RunServiceClient;
 use crate::v1::sign_in_service_client::SignInServiceClient;
 use crate::v1::site_service_client::SiteServiceClient;
+use crate::v1::task_service_client::TaskServiceClient;
 use crate::v1::token_service_client::TokenServiceClient;
 use crate::v1::user_service_client::UserServiceClient;
 
@@ -113,6 +115,14 @@ impl Connection {
 
     pub fn reservations(&self) -> ReservationServiceClient<Transport> {
         ReservationServiceClient::new(self.0.clone()).max_decoding_message_size(LARGEST_REPLY)
+    }
+
+    pub fn runs(&self) -> RunServiceClient<Transport> {
+        RunServiceClient::new(self.0.clone()).max_decoding_message_size(LARGEST_REPLY)
+    }
+
+    pub fn tasks(&self) -> TaskServiceClient<Transport> {
+        TaskServiceClient::new(self.0.clone())
     }
 
     pub fn energy(&self) -> EnergyServiceClient<Transport> {

@@ -8,6 +8,7 @@ pub mod grid;
 pub mod json;
 mod pieces;
 mod pinned;
+mod runs;
 mod scaling;
 mod series;
 pub mod token;
@@ -26,6 +27,9 @@ pub mod v1 {
 
 /// For reflection.
 pub const FILE_DESCRIPTOR_SET: &[u8] = tonic::include_file_descriptor_set!("descriptor");
+
+/// The most bytes of a file that one message carries.
+pub const FILE_PIECE: u64 = 1 << 20;
 
 pub fn timestamp(seconds: i64) -> Timestamp {
     Timestamp { seconds, nanos: 0 }

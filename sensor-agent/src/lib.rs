@@ -10,13 +10,15 @@ mod readings;
 pub mod scaling;
 mod state;
 mod survey;
+mod tasks;
 pub mod vms;
 
 use std::collections::BTreeSet;
 use std::future::pending;
 use std::time::Duration;
 
-use eridis_proto::v1::{AccessStatus, Grants, Hello, NodeAgenda};
+use eridis_proto::Connection;
+use eridis_proto::v1::{AccessMode, AccessStatus, Grants, Hello, NodeAgenda};
 use tokio::sync::watch;
 
 pub use crate::check::{Finding, check};
@@ -124,9 +126,10 @@ pub async fn run(
         let Some(survey) = &survey else { return pending().await };
         survey.run(health.as_ref(), agenda.subscribe(), access_seen, may_shut_down, &report).await
     };
+    let to_manager = connected.clone();
     let guarding = async {
         let Some(settings) = access else { return pending().await };
-        guard(settings, agenda.subscribe(), access_status).await
+        guard(settings, agenda.subscribe(), to_manager, access_status).await
     };
     let hosting = async {
         let Some((libvirt, survey)) = libvirt.as_ref().zip(survey.as_ref()) else {
@@ -165,16 +168,27 @@ pub async fn run(
 async fn guard(
     settings: access::Settings,
     mut agenda: watch::Receiver<Option<NodeAgenda>>,
+    connection: watch::Receiver<Option<Connection>>,
     status: watch::Sender<AccessStatus>,
 ) -> anyhow::Result<()> {
-    let mut latest = || agenda.borrow_and_update().as_ref().and_then(|it| it.grants.clone());
+    let ((arrived, mut inputs), mut mode) = (watch::channel(()), status.subscribe());
+    let carrying = tasks::carry(agenda.clone(), connection, arrived);
+    let carrying = async {
+        let _ = mode.wait_for(|status| status.mode() == AccessMode::Enforce).await;
+        carrying.await
+    };
+    let mut latest = || tasks::staged(&agenda.borrow_and_update());
     // A copy from before access was enforced names nobody.
     let names_members = |all: &Grants| all.grants.iter().all(|grant| !grant.members.is_empty());
     let (grants, followed) = watch::channel(latest().filter(names_members));
     let feeding = async {
-        while agenda.changed().await.is_ok() {
-            grants.send_replace(agenda.borrow().as_ref().and_then(|it| it.grants.clone()));
+        while tokio::select! { it = agenda.changed() => it, it = inputs.changed() => it }.is_ok() {
+            grants.send_replace(tasks::staged(&agenda.borrow()));
         }
     };
-    tokio::select! { ended = access::run(settings, followed, status) => ended, () = feeding => Ok(()) }
+    tokio::select! {
+        ended = access::run(settings, followed, status) => ended,
+        () = feeding => Ok(()),
+        never = carrying => match never {},
+    }
 }

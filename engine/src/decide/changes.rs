@@ -66,6 +66,9 @@ impl State {
                     && reservation.notices.iter().all(|notice| notice.text != text);
                 Ok(Vec::from_iter(is_wanted.then_some(Event::Noticed { id, text })))
             }
+            (Change::EndAt(_), _) if reservation.run.is_some() => {
+                Err(wrong_state(reservation, "it follows its tasks, so cancel it or let it run"))
+            }
             (Change::EndAt(_), Status::Offered) => {
                 Err(wrong_state(reservation, "confirm it first"))
             }

@@ -45,6 +45,7 @@ impl State {
             Command::ReplaceToken { name, token } => self.replace_token(now, actor, name, token)?,
             Command::User { name, change } => self.change_user(now, actor, name, change)?,
             Command::Federation(command) => return self.decide_federation(now, actor, command),
+            Command::Run(command) => return self.decide_run(now, actor, command),
             Command::AddKey { name, key } => self.set_key(actor, name, key, true)?,
             Command::RemoveKey { name, key } => self.set_key(actor, name, key, false)?,
             _ if !self.is_operator(actor) => return Err(Refusal::NotOperator),
@@ -187,6 +188,7 @@ impl State {
             series: None,
             activity: None,
             exit_status: None,
+            run: None,
             revision: 0,
             loan: None,
         };

@@ -78,7 +78,7 @@ impl<'a> Draft<'a> {
     }
 
     /// Takes a booking out of the agenda, and returns where it was.
-    pub(super) fn lift(&mut self, reservation: &'a Reservation) -> Rc<Placement> {
+    pub fn lift(&mut self, reservation: &'a Reservation) -> Rc<Placement> {
         let placement = self.unplace(reservation);
         self.vacate(&uncovered(&placement.claims, &self.state.kept_claims(reservation, self.now)));
         placement

@@ -95,6 +95,7 @@ impl State {
             || !is_plain
             || terms.pieces_of.is_some()
             || terms.best_effort
+            || reservation.run.is_some()
             || reservation.prepare_at() <= frozen_until
         {
             return None;

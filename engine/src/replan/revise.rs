@@ -26,6 +26,7 @@ impl Reservation {
         matches!(self.terms.size, Size::Nodes(_) | Size::NodesWithCores(_) | Size::Slice(_))
             && self.terms.bandwidth.is_none()
             && self.terms.pieces_of.is_none()
+            && self.run.is_none()
             && !self.spans_sites()
     }
 

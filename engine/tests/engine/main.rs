@@ -17,6 +17,7 @@ mod pieces;
 mod power;
 mod properties;
 mod replanning;
+mod runs;
 mod scaling;
 mod signals;
 mod slices;

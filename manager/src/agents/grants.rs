@@ -17,6 +17,7 @@ use super::Enrolled;
 use super::shaping::Edges;
 use crate::api::views;
 use crate::error::Failure;
+use crate::runs;
 use crate::writer::{Ledger, Writer};
 
 /// How far ahead a node knows its bookings, and so how long it can do without the manager.
@@ -74,11 +75,13 @@ impl Grantor {
         let Some(node) = agent.home else { return NodeAgenda { shaping, ..<_>::default() } };
         let ids = near.by_node.get(&node).into_iter().flatten();
         let grants = ids.filter_map(|id| near.grant(&near.bookings[id], node, enforces_access));
+        let (tasks, runs) = if enforces_access { near.tasks(node) } else { <_>::default() };
+        let grants = grants.chain(tasks);
         NodeAgenda {
             shaping,
             vms: None,
             gpus: near.inventory.group(node).map_or(0, |group| group.capacity.gpus),
-            grants: Some(Grants { grants: grants.collect(), ..<_>::default() }),
+            grants: Some(Grants { grants: grants.collect(), runs, ..<_>::default() }),
         }
     }
 
@@ -229,8 +232,28 @@ impl NearFuture {
         }
     }
 
+    /// The grants of the tasks on `node`, and the runs whose files it should keep.
+    fn tasks(&self, node: NodeId) -> (Vec<Grant>, Vec<String>) {
+        let all = || {
+            self.by_node.get(&node).into_iter().flatten().map(|id| &*self.bookings[id].reservation)
+        };
+        let runs = all().filter_map(|it| Some((it, runs::grants::kept_on(it, node)?)));
+        let (mut grants, mut kept) = (Vec::new(), Vec::new());
+        for (run, name) in runs {
+            let others =
+                all().filter(|other| other.id != run.id).flat_map(|it| &it.placement.claims);
+            let others = others.filter(|it| it.nodes.contains(node)).map(|it| it.interval.start);
+            let (place, others) = ((node, &*self.inventory), Vec::from_iter(others));
+            let owner = self.members.get(&run.owner);
+            grants
+                .extend(owner.into_iter().flat_map(|it| runs::grants::of(run, place, it, &others)));
+            kept.push(name);
+        }
+        (grants, kept)
+    }
+
     fn grant(&self, booking: &Booking, node: NodeId, enforces_access: bool) -> Option<Grant> {
-        let reservation = &booking.reservation;
+        let reservation = Some(&booking.reservation).filter(|it| it.run.is_none())?;
         // Without its owner, a disabled user, the node would take a teammate for the owner.
         let owner = &reservation.owner;
         if enforces_access && is_valid_name(owner) && !self.members.contains_key(owner) {
@@ -264,6 +287,7 @@ impl NearFuture {
             environment: reservation.terms.environment.clone().unwrap_or_default(),
             command: if runs_command { reservation.terms.command.clone() } else { Vec::new() },
             hostlist: booking.hostlist.clone(),
+            task: None,
         })
     }
 

@@ -29,11 +29,13 @@ mod presence;
 mod profiles;
 mod reservations;
 mod rows;
+mod runs;
 pub(crate) mod scaling;
 mod sign_in;
 mod site;
 mod sites;
 pub mod status;
+mod tasks;
 mod terms;
 mod tokens;
 mod traffic;
@@ -63,8 +65,10 @@ use eridis_proto::v1::power_service_server::PowerServiceServer;
 use eridis_proto::v1::presence_service_server::PresenceServiceServer;
 use eridis_proto::v1::profile_service_server::ProfileServiceServer;
 use eridis_proto::v1::reservation_service_server::ReservationServiceServer;
+use eridis_proto::v1::run_service_server::RunServiceServer;
 use eridis_proto::v1::sign_in_service_server::SignInServiceServer;
 use eridis_proto::v1::site_service_server::SiteServiceServer;
+use eridis_proto::v1::task_service_server::TaskServiceServer;
 use eridis_proto::v1::token_service_server::TokenServiceServer;
 use eridis_proto::v1::user_service_server::UserServiceServer;
 use tokio::sync::watch;
@@ -81,6 +85,7 @@ use crate::energy::Energy;
 use crate::federation::Federation;
 use crate::peers::{PeerGuard, Peers, SiteGuard};
 use crate::reconciler::Reconciler;
+use crate::runs::Files;
 use crate::sign_in::SignIn;
 use crate::signals::Signals;
 use crate::startup::Issuer;
@@ -96,6 +101,7 @@ struct Api {
     issuer: Arc<Issuer>,
     sign_in: SignIn,
     agents: Agents,
+    files: Files,
     energy: Energy,
     signals: Signals,
     reconciler: Reconciler,
@@ -113,7 +119,7 @@ impl Api {
 pub async fn routes(
     writer: Writer,
     (issuer, sign_in): (Arc<Issuer>, SignIn),
-    agents: Agents,
+    (agents, files): (Agents, Files),
     (energy, signals): (Energy, Signals),
     reconciler: Reconciler,
     (peers, federation): (Peers, Federation),
@@ -127,6 +133,7 @@ pub async fn routes(
         issuer,
         sign_in,
         agents,
+        files,
         energy,
         signals,
         reconciler,
@@ -152,6 +159,8 @@ pub async fn routes(
         ReservationServiceServer::new(api.clone()).max_decoding_message_size(LARGEST_REQUEST);
     let inventory = InventoryServiceServer::new(api.clone())
         .max_decoding_message_size(inventory::LARGEST_REQUEST);
+    let runs = RunServiceServer::new(api.clone()).max_decoding_message_size(runs::LARGEST_REQUEST);
+    let tasks = TaskServiceServer::new(api.clone());
     let site = SiteServiceServer::new(api.clone()).max_decoding_message_size(LARGEST_REQUEST);
     let power = PowerServiceServer::new(api.clone()).max_decoding_message_size(LARGEST_REQUEST);
     let network = NetworkServiceServer::new(api.clone()).max_decoding_message_size(LARGEST_REQUEST);
@@ -181,6 +190,8 @@ pub async fn routes(
         eridis_proto::v1::power_service_server::SERVICE_NAME,
         eridis_proto::v1::presence_service_server::SERVICE_NAME,
         eridis_proto::v1::reservation_service_server::SERVICE_NAME,
+        eridis_proto::v1::run_service_server::SERVICE_NAME,
+        eridis_proto::v1::task_service_server::SERVICE_NAME,
         eridis_proto::v1::inventory_service_server::SERVICE_NAME,
         eridis_proto::v1::site_service_server::SERVICE_NAME,
         eridis_proto::v1::audit_service_server::SERVICE_NAME,
@@ -201,6 +212,8 @@ pub async fn routes(
         .add_service(reflection().build_v1alpha().expect("the built-in descriptors are valid"))
         .add_service(InterceptedService::new(agents, guard.clone()))
         .add_service(InterceptedService::new(attendance, agent_guard.clone()))
+        .add_service(InterceptedService::new(tasks, agent_guard.clone()))
+        .add_service(InterceptedService::new(runs, guard.clone()))
         .add_service(InterceptedService::new(energy, guard.clone()))
         .add_service(InterceptedService::new(grid, guard.clone()))
         .add_service(InterceptedService::new(meters, agent_guard))

@@ -124,7 +124,7 @@ impl ReservationService for Api {
 
     async fn get_output(&self, request: Request<GetOutputRequest>) -> Reply<GetOutputResponse> {
         let (caller, request) = open(request);
-        self.output(&caller.actor, terms::id(&request.id)?).await.map(Response::new)
+        self.output(&caller.actor, terms::id(&request.id)?, &request.task).await.map(Response::new)
     }
 
     async fn get_reservation(

@@ -10,6 +10,7 @@ use tonic::{Code, Status};
 
 use super::views;
 use crate::error::Failure;
+use crate::runs::FileFault;
 use crate::sign_in::Denial;
 
 /// Statuses travel as headers, which clients cap at about 8 KiB.
@@ -93,6 +94,23 @@ pub fn no_agent(what: &str, nodes: &str) -> Status {
 
 pub fn no_output(message: impl Display) -> Status {
     status(Code::NotFound, "NO_OUTPUT", message, None)
+}
+
+pub fn not_awaited() -> Status {
+    let message = "no such attempt is under way on this agent's node";
+    status(Code::FailedPrecondition, "NOT_AWAITED", message, None)
+}
+
+impl From<FileFault> for Status {
+    fn from(fault: FileFault) -> Self {
+        let (code, reason) = match fault {
+            FileFault::Gone => (Code::NotFound, "NO_FILE"),
+            FileFault::Gap => (Code::OutOfRange, "MISSING_PIECE"),
+            FileFault::Full => (Code::ResourceExhausted, "DISK_FULL"),
+            FileFault::Disk(_) => (Code::Internal, "INTERNAL"),
+        };
+        status(code, reason, fault, None)
+    }
 }
 
 pub fn not_calibrated(node: &str, cause: impl Display) -> Status {

@@ -109,7 +109,7 @@ pub fn title(text: &str) -> String {
     letters.map(|letter| if letter.is_control() { ' ' } else { letter }).collect()
 }
 
-fn command(words: Vec<String>) -> Result<Vec<String>, Status> {
+pub fn command(words: Vec<String>) -> Result<Vec<String>, Status> {
     if words.iter().map(|word| word.len() + 1).sum::<usize>() > LONGEST_COMMAND {
         return Err(invalid(
             "command",

@@ -48,10 +48,14 @@ impl Api {
         &self,
         actor: &Actor,
         id: ReservationId,
+        task: &str,
     ) -> Result<GetOutputResponse, Status> {
         let mut found = self.get(id).await?;
         if !self.viewer(actor).is_insider(&found) {
             return Err(status::private("a booking's output", "its owner, its team and operators"));
+        }
+        if found.run.is_some() || !task.is_empty() {
+            return self.task_log(&found, task).await;
         }
         let deadline = Instant::now() + self.report_due(&found).await?;
         while found.exit_status.is_none() && Instant::now() < deadline {

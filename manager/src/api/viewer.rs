@@ -48,6 +48,10 @@ impl Viewer {
 
     pub fn view(&self, reservation: &Reservation) -> v1::Reservation {
         let mut view = views::reservation(reservation, &self.inventory);
+        if let Some(run) = &reservation.run {
+            let nodes = run.progress.iter().map(|task| task.slot.node).collect();
+            view.nodes = self.inventory.names(&nodes).map(String::from).collect();
+        }
         if reservation.status == Status::Active {
             let unready = self.reconciler.unready(reservation).into_iter();
             for (reason, nodes) in unready.chain(self.agents.shut_out(reservation)) {
@@ -146,7 +150,7 @@ impl Viewer {
     }
 
     fn connect(&self, reservation: &Reservation) -> Option<String> {
-        let user = self.connecting(reservation);
+        let user = Some(self.connecting(reservation)).filter(|_| reservation.run.is_none())?;
         let node =
             command_node(&reservation.claims_in_use()).filter(|_| reservation.status.is_live())?;
         let address = address_of(self.inventory.name(node), self.inventory.group(node)?);

@@ -65,7 +65,11 @@ pub fn reservation(reservation: &Reservation, inventory: &Inventory) -> v1::Rese
         end: time(interval.end),
         nodes: node_names(&reservation.placement, inventory),
         borrowed: parts(&reservation.placement),
-        slice: claims.first().map_or(borrowed_slice, |claim| slice(claim.share)),
+        slice: claims
+            .first()
+            .map_or(borrowed_slice, |claim| slice(claim.share))
+            .filter(|_| reservation.run.is_none()),
+        tasks: reservation.run.as_deref().map(super::runs::counts),
         estimate: Some(estimate(reservation.placement.whole_estimate())),
         hold_until: reservation.hold_until.and_then(time),
         counter_offer: explanation.reason == StartReason::CounterOffer,

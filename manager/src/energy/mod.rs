@@ -13,6 +13,7 @@ mod rates;
 mod receipts;
 mod report;
 mod summary;
+mod tasks;
 mod upkeep;
 mod vault;
 

@@ -101,7 +101,8 @@ impl Reconciler {
     pub fn unready(&self, reservation: &Reservation) -> BTreeMap<String, NodeSet> {
         let (fleet, mut unready) = (self.fleet(), BTreeMap::<_, Vec<_>>::new());
         let claims = reservation.claims_by_state().filter(|(_, status)| *status == Status::Active);
-        for (claim, _) in claims {
+        // The tasks of a run wait for their nodes one by one.
+        for (claim, _) in claims.filter(|_| reservation.run.is_none()) {
             let watched = claim.nodes.intersection(&fleet.watched_nodes);
             for (id, node) in watched.iter().map(|id| (id, fleet.watched[&id].machine.condition()))
             {

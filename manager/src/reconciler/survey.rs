@@ -45,6 +45,8 @@ impl<'a> Survey<'a> {
             for claim in &reservation.placement.claims {
                 let from = claim.interval.start;
                 let active = reservation.status == Status::Active && from <= ledger.now();
+                // A node opens for the tasks of a run, and never for the run itself.
+                let active = active && reservation.run.is_none();
                 let booking = Booking { id: reservation.id, active };
                 for node in claim.nodes.intersection(nodes).iter() {
                     bookings.entry(node).or_default().push((from, booking));

@@ -223,6 +223,9 @@ impl Ledger {
             Started(id) | Suspended(id) | Closed { id, status: Status::Finished } => {
                 self.stir.nodes.extend(self.state.reservation(*id).map(Reservation::nodes));
             }
+            RunAdvanced { tasks, .. } => {
+                self.stir.nodes.push(tasks.iter().map(|(_, task)| task.slot.node).collect());
+            }
             PowerPaused(_) | ClockDoubted | ClockConfirmed => {
                 self.stir.nodes.push(self.state.inventory().nodes().clone());
             }
@@ -249,6 +252,7 @@ impl Ledger {
             | Lent { .. }
             | TermsChanged { .. }
             | SlotOffered { .. }
+            | RunAdvanced { .. }
             | TeamChanged { .. }
             | Noticed { .. } => {
                 let live = || self.state.reservation(event.reservation()?).cloned();

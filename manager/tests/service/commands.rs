@@ -36,7 +36,12 @@ fn with_command(nodes: u32) -> ReserveRequest {
 }
 
 async fn output(client: &Client, id: &str) -> Result<GetOutputResponse, Status> {
-    Ok(client.0.reservations().get_output(GetOutputRequest { id: id.into() }).await?.into_inner())
+    Ok(client
+        .0
+        .reservations()
+        .get_output(GetOutputRequest { id: id.into(), ..<_>::default() })
+        .await?
+        .into_inner())
 }
 
 #[tokio::test]

@@ -28,6 +28,7 @@ struct Booking<'a> {
     why: ExplainResponse,
     usage: Option<Usage<'a>>,
     output: Option<String>,
+    tasks: Option<crate::runs::Cards<'a>>,
 }
 
 pub async fn show(visitor: Visitor, Path(id): Path<String>) -> Answer {
@@ -55,7 +56,8 @@ pub async fn with_form(visitor: &Visitor, id: String, mut form: Form) -> Answer 
     });
     form.suggest("end", visitor.clock.typed(booking.end));
     let usage = Usage::of(&booking, &curve, &visitor.clock);
-    let page = Booking { visitor, form: &form, booking: &booking, why, usage, output };
+    let tasks = crate::runs::Cards::of(visitor, &booking).await;
+    let page = Booking { visitor, form: &form, booking: &booking, why, usage, output, tasks };
     Page::with_form(&format!("Booking {}", booking.id), &form, &page)
 }
 
@@ -70,7 +72,7 @@ async fn printed(visitor: &Visitor, id: String) -> Result<Vec<u8>, Status> {
     Ok(visitor
         .manager
         .reservations()
-        .get_output(GetOutputRequest { id })
+        .get_output(GetOutputRequest { id, ..<_>::default() })
         .await?
         .into_inner()
         .output)

@@ -29,7 +29,9 @@ pub fn amount(Amount { cores, gpus, memory_bytes, disk_bytes }: Amount) -> Strin
 /// `4 nodes`, `8 cores` or `2 Gb/s from Paris to Lyon`.
 pub fn what(booking: &Reservation) -> String {
     let whole = (!booking.nodes.is_empty()).then(|| text::count(booking.nodes.len(), "node"));
-    let nodes = booking.slice.map(amount).or(whole);
+    let on =
+        |nodes| booking.tasks.map(|tasks| format!("{} on {nodes}", text::count(tasks.all, "task")));
+    let nodes = whole.as_ref().and_then(on).or(booking.slice.map(amount)).or(whole);
     nodes.into_iter().chain(booking.traffic.as_ref().map(network::summary)).join(" and ")
 }
 

@@ -8,6 +8,8 @@ use eridis_proto::Timestamp;
 use eridis_proto::v1::Grant;
 use serde::{Deserialize, Serialize};
 
+use super::task::Task;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Booking {
     /// Safe as the name of a file.
@@ -23,6 +25,7 @@ pub struct Booking {
     pub environment: String,
     pub command: Vec<String>,
     pub hostlist: String,
+    pub task: Option<Task>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -73,6 +76,7 @@ impl TryFrom<&Grant> for Booking {
             environment: grant.environment.clone(),
             command: grant.command.clone(),
             hostlist: grant.hostlist.clone(),
+            task: grant.task.as_ref().map(Task::try_from).transpose()?,
         })
     }
 }
@@ -84,15 +88,19 @@ impl Booking {
 
     /// What both hooks and the booking's command are told.
     pub(super) fn variables(&self, node: &str) -> Vec<(String, String)> {
+        let booking = self.task.as_ref().map_or(self.id.clone(), |task| task.booking.to_string());
+        let of_task = self.task.iter().flat_map(|task| {
+            [("ERIDIS_TASK", task.name.clone()), ("ERIDIS_ATTEMPT", task.attempt.to_string())]
+        });
         let variables = [
-            ("ERIDIS_BOOKING", self.id.clone()),
+            ("ERIDIS_BOOKING", booking),
             ("ERIDIS_OWNER", self.members[0].name.clone()),
             ("ERIDIS_NODE", node.into()),
             ("ERIDIS_NODES", self.hostlist.clone()),
             ("ERIDIS_ENVIRONMENT", self.environment.clone()),
             ("ERIDIS_END", rfc3339(self.end)),
         ];
-        variables.map(|(name, value)| (name.into(), value)).into()
+        variables.into_iter().chain(of_task).map(|(name, value)| (name.into(), value)).collect()
     }
 }
 

@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 use super::booking::Booking;
 use super::cgroups::Cgroups;
 use super::machine::Account;
+use super::task::Task;
 use super::{program, state};
 
 const COMMANDS: &str = "commands";
@@ -38,6 +39,16 @@ struct Job {
     account: Account,
     command: Vec<String>,
     variables: Vec<(String, String)>,
+    task: Option<Task>,
+}
+
+/// Held while a folder is being filled, when it would look like that of a command that was cut off.
+static STARTING: Mutex<()> = Mutex::new(());
+
+pub(crate) enum Course {
+    NotStarted,
+    Running,
+    Ended(CommandOutcome),
 }
 
 fn folder(booking: &str) -> PathBuf {
@@ -45,12 +56,16 @@ fn folder(booking: &str) -> PathBuf {
 }
 
 /// `None` if the command has had its turn.
-fn new_folder(booking: &str) -> Result<Option<PathBuf>> {
-    let folder = folder(booking);
+fn new_folder(booking: &Booking) -> Result<Option<PathBuf>> {
+    let folder = folder(&booking.id);
     if folder.exists() {
         return Ok(None);
     }
     DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+    // The outcome of a task goes with its files, and its grant is listed until then.
+    if booking.task.is_some() {
+        File::create(folder.join("stored"))?;
+    }
     Ok(Some(folder))
 }
 
@@ -58,19 +73,22 @@ fn record_status(booking: &str, status: i32) -> Result<()> {
     state::write(&format!("{COMMANDS}/{booking}/status"), state::PRIVATE, &status)
 }
 
-pub(super) fn give_up(booking: &str, reason: &str) -> Result<()> {
+pub(super) fn give_up(booking: &Booking, reason: &str) -> Result<()> {
+    let _starting = STARTING.lock();
     let Some(folder) = new_folder(booking)? else { return Ok(()) };
     fs::write(folder.join("output"), format!("eridis: the command did not start: {reason}\n"))?;
-    record_status(booking, NEVER_STARTED)
+    record_status(&booking.id, NEVER_STARTED)
 }
 
 pub(super) fn start_once(booking: &Booking, account: &Account, node: &str) -> Result<()> {
-    let Some(folder) = new_folder(&booking.id)? else { return Ok(()) };
+    let _starting = STARTING.lock();
+    let Some(folder) = new_folder(booking)? else { return Ok(()) };
     let job = Job {
         booking: booking.id.clone(),
         account: account.clone(),
         command: booking.command.clone(),
         variables: booking.variables(node),
+        task: booking.task.clone(),
     };
     let started = (|| {
         let mut file = File::create_new(folder.join("job"))?;
@@ -112,6 +130,19 @@ pub(super) fn outcomes(stored: &[String], known: &[&str]) -> Result<Vec<CommandO
     Ok(outcomes)
 }
 
+pub(crate) fn course(booking: &str) -> Course {
+    let (_starting, folder) = (STARTING.lock(), folder(booking));
+    match folder.exists() {
+        true => outcome(&folder, booking.into()).map_or(Course::Running, Course::Ended),
+        false => Course::NotStarted,
+    }
+}
+
+/// Until the command ends, this is only the beginning.
+pub(crate) fn output(booking: &str) -> Vec<u8> {
+    fs::read(folder(booking).join("output")).unwrap_or_default()
+}
+
 fn outcome(folder: &Path, reservation_id: String) -> Option<CommandOutcome> {
     if File::open(folder.join("job")).is_ok_and(|job| job.try_lock().is_err()) {
         return None;
@@ -129,7 +160,11 @@ pub fn supervise() -> Result<()> {
     let job: Job = serde_json::from_reader(io::stdin()).context("only the agent calls this")?;
     let folder = folder(&job.booking);
     let mut output = File::create(folder.join("output"))?;
-    let status = match run(&job, &output) {
+    let status = match job
+        .task
+        .as_ref()
+        .map_or_else(|| run(&job, None, &output), |task| run_task(&job, task, &output))
+    {
         Ok(status) => status,
         Err(error) => writeln!(output, "eridis: {error:#}").map(|()| NEVER_STARTED)?,
     };
@@ -137,17 +172,34 @@ pub fn supervise() -> Result<()> {
     record_status(&job.booking, status)
 }
 
-fn run(job: &Job, mut output: &File) -> Result<i32> {
+fn run_task(job: &Job, task: &Task, mut output: &File) -> Result<i32> {
+    Cgroups::find().enter_supervisors(std::process::id())?;
+    let work = task.stage(&job.booking, &job.account)?;
+    let status = run(job, Some(&work), output)?;
+    if status == 0
+        && let Err(error) = task.collect(&work, &job.account)
+    {
+        writeln!(output, "eridis: {error:#}")?;
+    }
+    // What is left goes with the rest of the run's files.
+    let _ = fs::remove_dir_all(work);
+    Ok(status)
+}
+
+/// In `directory`, or else at home.
+fn run(job: &Job, directory: Option<&Path>, mut output: &File) -> Result<i32> {
     let Account { name, uid, gid, home, shell } = &job.account;
     let (cgroups, supervisor) = (Cgroups::find(), std::process::id());
     // The command is born where its parent is.
     cgroups.enter(&job.booking, *uid, supervisor)?;
     let (mut reader, writer) = io::pipe()?;
     // Only the user can enter a home on a file server that does not trust root.
-    let enter_home = r#"PATH=/usr/local/bin:/usr/bin:/bin; cd || cd /; exec "$@""#;
+    let enter_home = if directory.is_some() { "" } else { "cd || cd /;" };
+    let script = format!(r#"PATH=/usr/local/bin:/usr/bin:/bin; {enter_home} exec "$@""#);
     let mut child = program::isolated("setpriv")
         .args([format!("--reuid={uid}"), format!("--regid={gid}")])
-        .args(["--init-groups", "setsid", "/bin/sh", "-c", enter_home, "eridis"])
+        .args(["--init-groups", "setsid", "/bin/sh", "-c", &script, "eridis"])
+        .current_dir(directory.unwrap_or(Path::new("/")))
         .args(&job.command)
         .envs([("USER", name), ("LOGNAME", name), ("HOME", home), ("SHELL", shell)])
         .envs(job.variables.iter().cloned())

@@ -126,7 +126,7 @@ impl Machine for Linux {
     }
 
     fn give_up_command(&mut self, booking: &Booking, reason: &str) -> Result<()> {
-        command::give_up(&booking.id, reason)
+        command::give_up(booking, reason)
     }
 
     fn set_frozen(&mut self, tenancy: &Tenancy, others: &[&Tenancy], frozen: bool) -> Result<()> {

@@ -15,6 +15,7 @@ mod program;
 mod reconciler;
 mod state;
 mod suspension;
+pub(crate) mod task;
 mod tenancy;
 mod warn;
 

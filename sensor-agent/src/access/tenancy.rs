@@ -181,7 +181,7 @@ impl Stay {
                 self.retry_at = Some(now + pause);
                 let booking = &self.tenancy.booking;
                 if self.failures >= attempts
-                    && self.is_owner_shut_out()
+                    && (self.is_owner_shut_out() || booking.task.is_some())
                     && !booking.command.is_empty()
                     && let Err(error) = machine.give_up_command(booking, &self.detail)
                 {
@@ -238,6 +238,9 @@ impl Stay {
         let mut users = machine.gpu_users(&node.gpus, booking)?;
         users.retain(|user| suspended().flat_map(|it| &it.accounts).all(|it| it.uid != user.uid));
         node.gpus.sort_by_key(|gpu| users.iter().any(|user| user.gpu == *gpu));
+        if let Some(planned) = booking.task.as_ref().map(|task| task.planned_cpus(&node.cores)) {
+            node.cores.sort_by_key(|core| !planned.contains(core));
+        }
         let share = booking.slice.map(|slice| carve(slice, &node, others)).transpose()?;
         let own = &share.as_ref().unwrap_or(&node).gpus;
         if let Some(GpuUser { pid, uid, .. }) = users.iter().find(|user| own.contains(&user.gpu)) {

@@ -1,0 +1,269 @@
+//! Booking a run, and the decisions that follow its tasks.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::flow::{Flow, Leeway};
+use super::{Attempt, Ending, Job, Progress, Run, Slot, TaskState};
+use crate::accounting::Standing;
+use crate::replan::{Draft, as_owner};
+use crate::reservation::within;
+use crate::{
+    Actor, Decision, Estimate, Event, Explanation, Interval, Millijoules, NodeId, NodeSet, OnOffer,
+    Placement, Refusal, Reservation, ReservationId, StartReason, State, Status, Terms, Time,
+    Timing,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum RunCommand {
+    /// Like [`crate::Command::Reserve`]. Tasks are put off where the plan no longer fits.
+    Submit { submission: Box<Submission>, on_offer: OnOffer, request_id: Option<String> },
+    /// Changes nothing unless the attempt is awaited, so it can be repeated.
+    Ended { id: ReservationId, attempt: Attempt, ending: Ending },
+    /// Moves the tasks on `node` that can go to one which is not `absent`.
+    GiveUp { id: ReservationId, node: NodeId, absent: NodeSet },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Submission {
+    /// Their nodes are those to which a task may be moved.
+    pub terms: Terms,
+    pub job: Arc<Job>,
+    pub folder: String,
+    /// Each task with its slot, after its parents and after those before it on its cores.
+    pub plan: Vec<(usize, Slot)>,
+}
+
+impl State {
+    /// The live ones.
+    pub fn runs(&self) -> impl Iterator<Item = (ReservationId, &Run)> {
+        self.book.runs().filter_map(|live| Some((live.id, live.run.as_deref()?)))
+    }
+
+    pub(crate) fn decide_run(
+        &self,
+        now: Time,
+        actor: &Actor,
+        command: RunCommand,
+    ) -> Result<Decision, Refusal> {
+        let live = |id| match *actor == Actor::System {
+            true => self.book.get(id).ok_or(Refusal::UnknownReservation(id)),
+            false => Err(Refusal::NotOperator),
+        };
+        let events = match command {
+            RunCommand::Submit { submission, on_offer, request_id } => {
+                return self.submit(now, actor, *submission, on_offer, request_id);
+            }
+            RunCommand::Ended { id, attempt, ending } => match live(id)? {
+                found if found.run.as_ref().is_some_and(|run| run.awaits(attempt)) => {
+                    self.follow_tasks(found, now, |flow| flow.end(attempt.task, ending.clone()))
+                }
+                _ => Vec::new(),
+            },
+            RunCommand::GiveUp { id, node, absent } => {
+                let (name, lost) = (self.inventory.name(node), node.into());
+                let ending = Ending::because(format!("the agent of {name} stayed away"));
+                self.follow_tasks(live(id)?, now, |flow| flow.give_up(&lost, &absent, &ending))
+            }
+        };
+        Ok(Decision { events, reservation: None })
+    }
+
+    fn submit(
+        &self,
+        now: Time,
+        actor: &Actor,
+        Submission { terms, job, folder, plan }: Submission,
+        on_offer: OnOffer,
+        request_id: Option<String>,
+    ) -> Result<Decision, Refusal> {
+        let mut progress = Vec::new();
+        let mut decision = self.book(now, actor, terms, on_offer, request_id, |terms, _, _| {
+            progress = self.lay_out(now, &job, plan)?;
+            Ok(self.offer(now, terms, &progress))
+        })?;
+        if let Some(Event::Booked(reservation)) = decision.events.last_mut() {
+            reservation.run = Some(Box::new(Run { job, folder, progress }));
+            // Tasks that are late are put off, so even a short run can wait for its answer.
+            reservation.hold_until = reservation.hold_until.map(|_| now + self.site().hold);
+        }
+        Ok(decision)
+    }
+
+    fn lay_out(
+        &self,
+        now: Time,
+        job: &Job,
+        plan: Vec<(usize, Slot)>,
+    ) -> Result<Vec<Progress>, Refusal> {
+        self.check_in_service(&plan.iter().map(|(_, slot)| slot.node).collect())?;
+        let order = plan.iter().map(|(task, _)| *task).collect();
+        let waiting = |(_, slot): (usize, Slot)| {
+            let capacity = self.inventory.class(slot.node).ok_or(Refusal::Overtaken)?.capacity;
+            Ok(Progress {
+                state: TaskState::Waiting,
+                planned: slot.interval,
+                slot: Slot { amount: slot.amount.on_node_with(capacity), ..slot },
+                used: Vec::new(),
+                attempt: 0,
+                failures: 0,
+                ending: Ending::default(),
+            })
+        };
+        let tasks = plan.into_iter().sorted_by_key(|(task, _)| *task).map(waiting);
+        let tasks = tasks.collect::<Result<_, Refusal>>()?;
+        let mut flow = Flow::new(self, now, (job, tasks), &NodeSet::default(), false);
+        flow.advance_in(order);
+        let as_planned = |task: Progress| match task.state {
+            TaskState::Waiting => Ok(Progress { planned: task.slot.interval, ..task }),
+            _ => Err(Refusal::SliceTooLarge(task.slot.amount)),
+        };
+        flow.tasks.into_iter().map(as_planned).collect()
+    }
+
+    fn offer(&self, now: Time, terms: &Terms, tasks: &[Progress]) -> Placement {
+        let (taken, passed_over, alternatives) = Default::default();
+        let mut placement = Placement {
+            booked: Interval::new(now, now),
+            claims: Vec::new(),
+            division: <_>::default(),
+            traffic: None,
+            parts: Vec::new(),
+            level: None,
+            estimate: Estimate::default(),
+            explanation: Explanation {
+                reason: StartReason::Planned,
+                taken,
+                passed_over,
+                alternatives,
+            },
+        };
+        placement.follow(tasks, false, now);
+        if matches!(terms.timing, Timing::Window { by, .. } if by < placement.booked.end) {
+            placement.explanation.reason = StartReason::CounterOffer;
+        }
+        let (mut agenda, estimate) = (self.agenda.clone(), &mut placement.estimate);
+        estimate.running =
+            agenda.running_energy(&self.inventory, &placement.claims, Standing::Proposed);
+        let mut work = Millijoules::ZERO;
+        for claim in &placement.claims {
+            let (more_work, switching) = agenda.add_priced(&self.inventory, claim, now);
+            work += more_work;
+            estimate.switching += switching;
+        }
+        estimate.added = work + estimate.switching;
+        placement
+    }
+
+    /// Starts the tasks whose time has come, and deals with those whose time is up.
+    pub(crate) fn step_run(&self, reservation: &Reservation, now: Time) -> Vec<Event> {
+        self.follow_tasks(reservation, now, Flow::extend_overruns)
+    }
+
+    /// Moves waiting tasks off the nodes that were set aside, and tells the owner.
+    pub(crate) fn rehouse_run(&self, reservation: &Reservation, now: Time) -> Vec<Event> {
+        let lost = reservation.nodes().intersection(&self.nodes_aside());
+        let text = format!(
+            "nodes were set aside ({}); tasks that waited for them go to others that can run them",
+            self.inventory.names(&lost).take(20).join(", ")
+        );
+        let notice = Event::Noticed { id: reservation.id, text };
+        [notice].into_iter().chain(self.follow_tasks(reservation, now, |_| {})).collect()
+    }
+
+    /// What comes of `change`, with as much leeway as is admitted.
+    fn follow_tasks<'a>(
+        &'a self,
+        reservation: &'a Reservation,
+        now: Time,
+        change: impl Fn(&mut Flow<'a>),
+    ) -> Vec<Event> {
+        let Some(run) = &reservation.run else { return Vec::new() };
+        let usable = self.usable_by(&reservation.owner, &reservation.terms);
+        let mut leeway = Leeway::Full;
+        loop {
+            let mut flow = Flow::new(self, now, (&run.job, run.progress.clone()), &usable, true);
+            (flow.leeway, flow.has_begun) = (leeway.clone(), reservation.status.has_begun());
+            change(&mut flow);
+            flow.advance();
+            let admitted = if flow.has_gained {
+                self.admit_tasks(reservation, &flow.tasks, now)
+            } else {
+                Ok(())
+            };
+            leeway = match (admitted, leeway) {
+                (Ok(()), _) => return self.progress_events(reservation, run, flow.tasks, now),
+                (Err(_), Leeway::Full) => Leeway::Needs,
+                (Err(refusal), _) => Leeway::None(refusal.to_string()),
+            };
+        }
+    }
+
+    /// All that is still to come is admitted afresh, but for the ends of tasks on nodes that are
+    /// set aside, where nothing is ever gained.
+    fn admit_tasks(
+        &self,
+        reservation: &Reservation,
+        tasks: &[Progress],
+        now: Time,
+    ) -> Result<(), Refusal> {
+        let mut placement = reservation.placement.clone();
+        placement.follow(tasks, reservation.status.has_begun(), now);
+        placement.claims = within(&placement.claims, Interval::new(now, Time::NEVER));
+        let aside = self.nodes_aside();
+        placement.claims.retain(|claim| claim.nodes.intersection(&aside).is_empty());
+        let mut draft = Draft::of(self, now);
+        draft.lift(reservation);
+        as_owner(reservation, |applicant| self.admit_in(&draft, applicant, &placement))
+    }
+
+    fn progress_events(
+        &self,
+        reservation: &Reservation,
+        run: &Run,
+        tasks: Vec<Progress>,
+        now: Time,
+    ) -> Vec<Event> {
+        let id = reservation.id;
+        let is_over = tasks.iter().all(|task| task.state.is_over());
+        let notices = notices(reservation, run, &tasks).map(|text| Event::Noticed { id, text });
+        let notices = notices.collect_vec();
+        let changed =
+            tasks.into_iter().enumerate().filter(|(task, new)| *new != run.progress[*task]);
+        let tasks = changed.collect_vec();
+        let frees = tasks.iter().any(|(task, new)| new.used.len() > run.progress[*task].used.len());
+        let status =
+            if reservation.status.has_begun() { Status::Finished } else { Status::Cancelled };
+        // Receipts are settled as for a close, while the agenda still shows who shared with whom.
+        let mut events =
+            if frees || is_over { self.closing(reservation, status, now) } else { Vec::new() };
+        let closed = events.pop().filter(|_| is_over);
+        events.extend((!tasks.is_empty()).then_some(Event::RunAdvanced { id, tasks }));
+        events.into_iter().chain(notices).chain(closed).collect()
+    }
+}
+
+/// The owner hears of the first failure, and of the first time that the deadline is passed.
+fn notices(
+    reservation: &Reservation,
+    run: &Run,
+    tasks: &[Progress],
+) -> impl Iterator<Item = String> + use<> {
+    let failed = |tasks: &[Progress]| tasks.iter().position(|it| it.state == TaskState::Failed);
+    let failure = failed(tasks).filter(|_| failed(&run.progress).is_none()).map(|task| {
+        let (name, fault) = (&run.job.tasks[task].name, tasks[task].ending.fault());
+        format!(
+            "the task {name} failed: {}; what depends on it will not run",
+            fault.unwrap_or_default()
+        )
+    });
+    let end = tasks.iter().filter(|it| it.state.holds()).map(|it| it.slot.interval.end).max();
+    let delay = match (reservation.terms.timing, end) {
+        (Timing::Window { by, .. }, Some(end)) if reservation.interval().end <= by && by < end => {
+            Some(format!("its tasks were put off, and may not end until {end}"))
+        }
+        _ => None,
+    };
+    failure.into_iter().chain(delay)
+}
