@@ -22,6 +22,20 @@ impl Agenda {
         claims: &[Claim],
         standing: Standing,
     ) -> Millijoules {
+        let slices = claims.iter().filter_map(|claim| match claim.share {
+            Share::Slice(amount) => Some((claim, amount)),
+            Share::Whole => None,
+        });
+        if standing == Standing::Proposed && slices.clone().nth(1).is_some() {
+            // They may share a node with each other too.
+            let mut with_all = Agenda { gaps: Vec::new(), shared: self.shared.clone() };
+            for (claim, amount) in slices {
+                for node in claim.nodes.iter() {
+                    with_all.shared.entry(node).or_default().add(claim.interval, amount);
+                }
+            }
+            return with_all.running_energy(inventory, claims, Standing::Booked);
+        }
         let mut energy = Millijoules::ZERO;
         for claim in claims {
             for (_, class, nodes) in inventory.split(&claim.nodes) {

@@ -75,7 +75,7 @@ impl State {
                 return Err(Refusal::WakeRate { ready_at });
             }
         }
-        match gained.iter().map(|claim| self.room_until(&draft.agenda, claim, now)).min() {
+        match self.room_for_all(&draft.agenda, &gained, now) {
             Some(Time::NEVER) | None => Ok(self.check_lanes(now, &lanes, Time::NEVER)?),
             Some(free_until) => {
                 let cleanup = current.map_or(Seconds::ZERO, |current| current.placement.cleanup());
@@ -133,6 +133,23 @@ impl State {
             other.pieces().for_each(|piece| held.add(piece, other.node_count()));
         }
         Some(NodeAllowance { limit, key, held })
+    }
+
+    /// The least [`Self::room_until`] of the claims. Slices that share a node must fit it together.
+    fn room_for_all(&self, agenda: &Agenda, claims: &[Claim], now: Time) -> Option<Time> {
+        let mut agenda = std::borrow::Cow::Borrowed(agenda);
+        let ends = claims.iter().enumerate().map(|(position, claim)| {
+            let end = self.room_until(&agenda, claim, now);
+            let interval = Interval::new(claim.interval.start, end.min(claim.interval.end));
+            if claim.share != crate::Share::Whole
+                && position + 1 < claims.len()
+                && !interval.is_empty()
+            {
+                agenda.to_mut().add(&self.inventory, &Claim { interval, ..claim.clone() });
+            }
+            end
+        });
+        ends.min()
     }
 
     /// [`Time::NEVER`] if the whole claim has room, else the latest end that would.

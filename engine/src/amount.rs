@@ -36,6 +36,33 @@ impl Amount {
             && self.disk <= room.disk
     }
 
+    pub fn times(self, count: u32) -> Self {
+        Self {
+            cores: self.cores * count,
+            gpus: self.gpus * count,
+            memory: self.memory * u64::from(count),
+            disk: self.disk * u64::from(count),
+        }
+    }
+
+    /// How many of it fit in `room`.
+    pub(crate) fn times_in(self, room: Self) -> u32 {
+        let axes = |it: Self| [it.cores.into(), it.gpus.into(), it.memory, it.disk];
+        let counts = axes(room).into_iter().zip(axes(self));
+        let counts = counts.filter_map(|(room, each): (u64, u64)| room.checked_div(each));
+        counts.fold(u32::MAX.into(), u64::min) as u32
+    }
+
+    /// The larger on each axis.
+    pub(crate) fn at_least(self, other: Self) -> Self {
+        Self {
+            cores: self.cores.max(other.cores),
+            gpus: self.gpus.max(other.gpus),
+            memory: self.memory.max(other.memory),
+            disk: self.disk.max(other.disk),
+        }
+    }
+
     /// A slice that states no memory takes its cores' share, so that it cannot crowd out the others.
     pub(crate) fn on_node_with(self, capacity: Self) -> Self {
         let share =

@@ -33,6 +33,7 @@ impl State {
             Event::Booked(reservation) => {
                 self.core.last_id = reservation.id.0;
                 self.learn_of_request(reservation, at);
+                self.learn_of_vms(reservation, at);
                 self.replace_claims(&[], &reservation.placement.claims);
                 self.network.replace(&[], reservation.placement.flows());
                 self.count_free_nodes(reservation, at);
@@ -44,6 +45,7 @@ impl State {
                 (reservation.status, reservation.hold_until) = (Status::Scheduled, None);
             }),
             Event::Changed { id, placement } => self.update(*id, |state, reservation| {
+                state.change_hosts(&reservation.placement, placement, at);
                 state.replace_claims(&reservation.placement.claims, &placement.claims);
                 state.change_traffic(*id, reservation.placement.flows(), placement);
                 state.core.cut_short.remove(id);
@@ -118,6 +120,11 @@ impl State {
                 self.vacate(&done.expect("only what is being cleaned is cleaned").1);
             }
             Event::Amended { .. } => {}
+            Event::VmRan { vm, address } => self.update(vm.reservation, |state, reservation| {
+                state.mark_running(reservation, vm.index, address.clone(), at);
+            }),
+            Event::HypervisorSet { host, state } => self.set_hypervisor(*host, state),
+            Event::VmsReviewed => {}
             Event::Slept(nodes, depth) => self.begin_sleep(nodes, *depth, at),
             Event::Woke(nodes) => self.begin_boot(nodes, at),
             Event::NodesChanged { nodes, change } => self.apply_node_change(nodes, change, at),
@@ -191,6 +198,7 @@ impl State {
                 }
             }
         }
+        self.review_vms_after(event, at);
         if matches!(
             event,
             Event::Booked(_)
@@ -296,6 +304,7 @@ impl State {
         self.core.stranded.remove(&id);
         self.core.cut.remove(&id);
         self.core.cut_short.remove(&id);
+        self.review_vms(now);
         self.count_free_nodes(&reservation, now);
         self.requests.close(&reservation, now);
         self.tally(&reservation, now);
@@ -324,11 +333,15 @@ impl State {
     /// Drops claims that have run to their end.
     pub(crate) fn vacate(&mut self, claims: &[Claim]) {
         for claim in claims {
-            for node in claim.nodes.iter() {
-                let record = &mut self.nodes[node.index()];
-                record.idle_since = record.idle_since.max(claim.interval.end);
-            }
+            self.note_use_of(claim);
             self.agenda.remove(&self.inventory, &self.nodes, claim);
+        }
+    }
+
+    pub(crate) fn note_use_of(&mut self, claim: &Claim) {
+        for node in claim.nodes.iter() {
+            let record = &mut self.nodes[node.index()];
+            record.idle_since = record.idle_since.max(claim.interval.end);
         }
     }
 

@@ -30,6 +30,9 @@ pub(crate) struct Book {
     /// Those with parts at other sites.
     borrowing: BTreeSet<ReservationId>,
     active_slices: BTreeSet<(NodeId, ReservationId)>,
+    active_vms: BTreeSet<ReservationId>,
+    /// By when the first of their migrations is known to end.
+    migrating: BTreeSet<(Time, ReservationId)>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -115,6 +118,15 @@ impl Book {
         self.active_slices.range(on_node).map(|(_, id)| &*self.by_id[id])
     }
 
+    pub fn active_vms(&self) -> impl Iterator<Item = &Reservation> {
+        self.active_vms.iter().map(|id| &*self.by_id[id])
+    }
+
+    /// Soonest arrival first.
+    pub fn migrating(&self) -> impl Iterator<Item = (Time, &Reservation)> {
+        self.migrating.iter().map(|(time, id)| (*time, &*self.by_id[id]))
+    }
+
     /// Soonest first.
     pub fn steps(&self) -> impl Iterator<Item = (Time, Step, ReservationId)> {
         self.steps.iter().copied()
@@ -173,6 +185,12 @@ impl Book {
             }
             (None, Status::Active) => {
                 set(&mut self.active, id, present);
+                if reservation.placement.vms.is_some() {
+                    set(&mut self.active_vms, id, present);
+                }
+                if let Some((time, _)) = reservation.placement.next_arrival() {
+                    set(&mut self.migrating, (time, id), present);
+                }
                 for node in reservation.sliced_nodes() {
                     set(&mut self.active_slices, (node, id), present);
                 }

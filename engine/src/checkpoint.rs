@@ -59,6 +59,7 @@ pub struct Core {
     pub(crate) power_paused: bool,
     /// Of all nodes, ever.
     pub(crate) boots: u64,
+    pub(crate) cloud: crate::vm::Cloud,
     pub(crate) demand: Demand,
     pub(crate) sweep: Sweep,
     pub(crate) vacancy: crate::waiting_list::Vacancy,

@@ -97,6 +97,7 @@ pub enum Command {
         change: NodeChange,
     },
     Run(crate::run::RunCommand),
+    Vm(crate::vm::VmCommand),
     Peers(crate::PeerCommand),
     Federation(crate::federation::FederationCommand),
     /// Takes a link out of service, and re-routes its bookings. `None` puts it back.
@@ -273,6 +274,17 @@ pub enum Event {
         id: ReservationId,
         amendment: Amendment,
     },
+    /// A host has said that a VM runs.
+    VmRan {
+        vm: crate::vm::VmId,
+        address: Option<String>,
+    },
+    HypervisorSet {
+        host: crate::NodeId,
+        state: crate::vm::Hypervisor,
+    },
+    /// Consolidation has looked for a host to empty.
+    VmsReviewed,
     /// The nodes begin to shut down or to suspend.
     Slept(NodeSet, crate::Depth),
     /// The nodes begin to boot or to resume.
@@ -341,6 +353,7 @@ impl Event {
     pub fn reservation(&self) -> Option<ReservationId> {
         match self {
             Self::Booked(reservation) => Some(reservation.id),
+            Self::VmRan { vm, .. } => Some(vm.reservation),
             Self::Confirmed(id)
             | Self::Changed { id, .. }
             | Self::Borrowed { id, .. }

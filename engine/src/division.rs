@@ -118,7 +118,8 @@ impl Reservation {
             Status::Active if claim.interval.start >= ends => Status::Scheduled,
             _ => status,
         };
-        let past = placement.division.past.iter().map(move |claim| (claim, over));
+        let past = placement.division.past.iter().chain(placement.past_stays());
+        let past = past.map(move |claim| (claim, over));
         past.chain(placement.claims.iter().map(move |claim| (claim, state(claim))))
     }
 }

@@ -106,6 +106,9 @@ impl State {
         if reservation.run.is_some() {
             return self.rehouse_run(reservation, now);
         }
+        if reservation.placement.vms.is_some() {
+            return self.replace_hosts(reservation, now);
+        }
         let is_lost = |aside: &Aside| !reservation.status.has_begun() || !aside.by_operator;
         let mut lost: NodeSet = reservation
             .nodes()

@@ -10,6 +10,8 @@ use crate::{Amount, Labels, NodeGroup, NodeId, NodeSet, Profile, Refusal, Second
 pub struct Class {
     pub profile: Profile,
     pub capacity: Amount,
+    /// What slices may take together. It is the capacity, unless VMs overcommit its cores.
+    pub room: Amount,
     pub nodes: NodeSet,
     /// `None` if these nodes never sleep.
     pub(crate) sleep: Option<SleepRule>,
@@ -27,6 +29,7 @@ pub struct Inventory {
     places: Vec<Option<(usize, usize)>>,
     classes: Vec<Class>,
     all: NodeSet,
+    vm_hosts: NodeSet,
     labelled: HashMap<(String, String), NodeSet>,
     /// How long the wake rate takes to let every node begin its boot.
     pub(crate) longest_wake_queue: Seconds,
@@ -53,6 +56,8 @@ impl Inventory {
         let most_early = drivers.map(|driver| driver.wake_early).max().unwrap_or_default();
         let longest_wake_lead = longest_wake_queue + most_early;
         let never_off: HashSet<_> = site.power.never_off.iter().collect();
+        let named_hosts: Option<HashSet<_>> = site.vms.hosts.as_ref().map(|it| it.iter().collect());
+        let mut vm_hosts = Vec::new();
         for (group_number, group) in site.groups.iter().enumerate() {
             let profile = measured.get(&group.profile).unwrap_or(&site.profiles[&group.profile]);
             let [rule, off_only] = [true, false].map(|may_suspend| {
@@ -63,10 +68,15 @@ impl Inventory {
                 let is_barred = ids.get(name).is_some_and(|&node| cannot_suspend.contains(node));
                 let sleep =
                     if is_barred { off_only } else { rule }.filter(|_| !never_off.contains(name));
-                let class =
-                    *class_numbers.entry((profile, group.capacity, sleep)).or_insert_with(|| {
+                let is_host = named_hosts.as_ref().is_none_or(|hosts| hosts.contains(name));
+                let percent = if is_host { site.vms.vcpus_per_core_percent } else { 100 };
+                let room = Amount { cores: group.capacity.cores * percent / 100, ..group.capacity };
+                let class = *class_numbers
+                    .entry((profile, group.capacity, room, sleep))
+                    .or_insert_with(|| {
                         let (profile, capacity) = (profile.clone(), group.capacity);
-                        classes.push(Class { profile, capacity, nodes: NodeSet::default(), sleep });
+                        let nodes = NodeSet::default();
+                        classes.push(Class { profile, capacity, room, nodes, sleep });
                         members.push(Vec::new());
                         classes.len() - 1
                     });
@@ -77,6 +87,7 @@ impl Inventory {
                 });
                 places[node.index()] = Some((group_number, class));
                 members[class].push(node);
+                vm_hosts.extend(is_host.then_some(node));
                 for (key, value) in &group.labels {
                     labelled.entry((key, value)).or_default().push(node);
                 }
@@ -99,6 +110,7 @@ impl Inventory {
             places,
             classes,
             all,
+            vm_hosts: vm_hosts.into_iter().collect(),
             labelled,
             longest_wake_queue,
             longest_wake_lead,
@@ -112,6 +124,11 @@ impl Inventory {
     /// The nodes that the site has now.
     pub fn nodes(&self) -> &NodeSet {
         &self.all
+    }
+
+    /// Those that the site lets VMs use.
+    pub fn vm_hosts(&self) -> &NodeSet {
+        &self.vm_hosts
     }
 
     /// The profile in force: the measured one if there is one, else the site's.

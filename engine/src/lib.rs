@@ -43,6 +43,7 @@ mod timeline;
 mod units;
 mod unused;
 mod user;
+pub mod vm;
 mod waiting_list;
 
 pub use amount::{Amount, Load};

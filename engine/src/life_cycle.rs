@@ -19,6 +19,7 @@ impl State {
             .chain(cleaned)
             .chain(replaced)
             .chain(self.core.vacancy.due)
+            .chain(self.next_vm_step())
             .chain(self.core.sweep.due);
         let step = steps.min().map_or(Time::NEVER, |time| time.max(now));
         Some(self.next_power(now, step.min(self.next_network(now))))
@@ -44,6 +45,7 @@ impl State {
                 (Some(&(time, id)), _) if time <= now => vec![Event::Cleaned(id)],
                 (_, Some(&id)) => self.replace_nodes(id, now),
                 _ if self.core.vacancy.due.is_some_and(|due| due <= now) => self.fill_vacancy(now),
+                _ if self.next_vm_step().is_some_and(|due| due <= now) => self.step_vms(now),
                 _ if self.core.sweep.due.is_some_and(|due| due <= now) => self.improve(now),
                 _ => self.due_network(now).unwrap_or_else(|| self.due_power(now)),
             };
@@ -78,25 +80,29 @@ impl State {
         }
     }
 
-    /// Its neighbours' receipts are settled too, while the agenda still shows whom they shared with.
     pub(crate) fn closing(
         &self,
         reservation: &Reservation,
         status: Status,
         now: Time,
     ) -> Vec<Event> {
-        let neighbours =
-            reservation.sliced_nodes().flat_map(|node| self.book.active_slices_on(node));
+        let mut events = self.settling(reservation, now);
+        events.push(Event::Closed { id: reservation.id, status });
+        events
+    }
+
+    /// Its neighbours' receipts are settled too, while the agenda still shows whom they shared with.
+    pub(crate) fn settling(&self, reservation: &Reservation, now: Time) -> Vec<Event> {
+        let nodes = reservation.sliced_nodes().dedup();
+        let neighbours = nodes.flat_map(|node| self.book.active_slices_on(node));
         let neighbours = neighbours.filter(|other| other.id != reservation.id);
-        let settled = [reservation].into_iter().chain(neighbours);
-        let mut events = match reservation.status {
+        let settled = [reservation].into_iter().chain(neighbours.unique_by(|other| other.id));
+        match reservation.status {
             Status::Active | Status::Suspended => {
                 settled.filter_map(|each| self.settle_receipt(each, now)).collect_vec()
             }
             _ => Vec::new(),
-        };
-        events.push(Event::Closed { id: reservation.id, status });
-        events
+        }
     }
 
     /// While the clock is in doubt nothing ends, and so nothing starts where an end is overdue.

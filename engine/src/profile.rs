@@ -63,6 +63,7 @@ pub struct Profile {
     pub boot: Transition,
     pub shutdown: Transition,
     pub suspend: Option<SleepState>,
+    pub vm: crate::vm::VmCosts,
 }
 
 impl Profile {

@@ -139,6 +139,9 @@ pub enum Refusal {
     #[error(transparent)]
     #[strum(transparent)]
     Network(#[from] NetworkRefusal),
+    #[error(transparent)]
+    #[strum(transparent)]
+    Vm(#[from] crate::vm::VmRefusal),
 
     /// Also said of a reservation that is over and has left memory: see
     /// [`crate::State::decide_over`].
@@ -230,6 +233,7 @@ impl Refusal {
             }
             Peer(refusal) => refusal.kind(),
             Network(refusal) => refusal.kind(),
+            Vm(refusal) => refusal.kind(),
             NeedsPeers | NoBorders | Overtaken | NotAgreed(_) => RefusalKind::Precondition,
             Nonsense(_) => RefusalKind::Invalid,
             Excluded(..) | BadRange | NoGroupLargeEnough(_) | CannotResize(_) => {

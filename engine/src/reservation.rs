@@ -8,6 +8,7 @@ use crate::federation::{Loan, Part, Sites};
 use crate::network::{Bandwidth, Traffic};
 use crate::plan::Margins;
 use crate::scaling::{Pace, SpeedLevel};
+use crate::vm::{VmTerms, Vms};
 use crate::{
     Amount, Division, Explanation, Footprint, Interval, Labels, Millijoules, Move, NodeSet,
     Objective, Seconds, Time, UserName,
@@ -82,6 +83,8 @@ pub struct Terms {
     pub objective: Option<Objective>,
     #[serde(default, skip_serializing_if = "Pace::is_full")]
     pub pace: Pace,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vms: Option<Box<VmTerms>>,
     /// One of the site's environments, deployed before the start.
     pub environment: Option<String>,
     /// Run at the start, after which the booking ends. Empty if there is none.
@@ -111,6 +114,7 @@ impl Terms {
             movable: false,
             objective: None,
             pace: Pace::Full,
+            vms: None,
             environment: None,
             command: Vec::new(),
             bandwidth: None,
@@ -119,8 +123,9 @@ impl Terms {
 }
 
 /// How much of each node a claim takes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Share {
+    #[default]
     Whole,
     Slice(Amount),
 }
@@ -132,11 +137,21 @@ pub struct Claim {
     pub interval: Interval,
 }
 
-/// The parts of `claims` that `others` do not already cover.
+/// The parts of `claims` that `others` do not already cover. Of two like slices on a node, one
+/// other covers only one.
 pub(crate) fn uncovered(claims: &[Claim], others: &[Claim]) -> Vec<Claim> {
-    others.iter().fold(claims.to_vec(), |parts, other| {
-        parts.into_iter().flat_map(|part| part.without(other)).collect()
-    })
+    let (mut covers, mut left) = (others.to_vec(), Vec::new());
+    let mut parts: Vec<_> = claims.iter().rev().cloned().collect();
+    while let Some(part) = parts.pop() {
+        let Some(position) = covers.iter().position(|cover| cover.meets(&part)) else {
+            left.push(part);
+            continue;
+        };
+        let cover = covers.remove(position);
+        parts.extend(part.clone().without(&cover).into_iter().rev());
+        covers.splice(position..position, cover.without(&part));
+    }
+    left
 }
 
 /// The parts of `claims` that lie within `interval`.
@@ -148,6 +163,12 @@ pub(crate) fn within(claims: &[Claim], interval: Interval) -> Vec<Claim> {
 }
 
 impl Claim {
+    fn meets(&self, other: &Claim) -> bool {
+        self.share == other.share
+            && self.interval.overlap(other.interval).is_some()
+            && !self.nodes.intersection(&other.nodes).is_empty()
+    }
+
     fn without(self, other: &Claim) -> Vec<Claim> {
         let Self { ref nodes, share, interval } = self;
         let common = nodes.intersection(&other.nodes);
@@ -258,6 +279,8 @@ pub struct Placement {
     /// `None` at full speed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub level: Option<SpeedLevel>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vms: Option<Box<Vms>>,
     pub estimate: Estimate,
     pub explanation: Explanation,
 }
@@ -270,7 +293,7 @@ impl Placement {
     /// The claims, with those of past pieces, and without deploy time and clean-up.
     pub fn claims_in_use(&self) -> Vec<Claim> {
         let mut in_use = within(&self.claims, self.booked);
-        in_use.splice(..0, self.division.past.iter().cloned());
+        in_use.splice(..0, self.division.past.iter().chain(self.past_stays()).cloned());
         in_use
     }
 
@@ -300,6 +323,8 @@ pub enum Amendment {
     /// Over the same time as the one that it replaces.
     Receipt(Receipt),
     ExitStatus(i32),
+    /// Each VM's part of the receipt.
+    VmEnergy(Vec<Millijoules>),
     /// What a lender says of its part.
     Part(Box<Part>),
 }
@@ -374,6 +399,11 @@ impl Reservation {
         match amendment {
             Amendment::Receipt(receipt) => self.receipt = Some(receipt),
             Amendment::ExitStatus(status) => self.exit_status = Some(status),
+            Amendment::VmEnergy(parts) => {
+                if let Some(vms) = &mut self.placement.vms {
+                    vms.metered = parts;
+                }
+            }
             Amendment::Part(part) => self.placement.amend_part(*part),
         }
     }

@@ -40,6 +40,7 @@ pub struct Site {
     pub levels: BTreeMap<String, Vec<crate::SpeedLevel>>,
     /// Whether new bookings may be given those.
     pub scaling: bool,
+    pub vms: crate::vm::VmRules,
     pub groups: Vec<NodeGroup>,
     pub network: Network,
 }
@@ -65,6 +66,7 @@ impl Default for Site {
             profiles: BTreeMap::new(),
             levels: BTreeMap::new(),
             scaling: true,
+            vms: <_>::default(),
             groups: Vec::new(),
             network: Network::default(),
         }

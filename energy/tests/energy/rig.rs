@@ -28,6 +28,7 @@ pub fn profile() -> Profile {
         boot: Transition { length: Seconds(100), energy: joules(15_000.0) },
         shutdown: Transition { length: Seconds(10), energy: joules(900.0) },
         suspend: None,
+        vm: <_>::default(),
     }
 }
 

@@ -69,7 +69,7 @@ impl Agenda {
                 Share::Whole => is_free(number, class, &nodes, claim.interval),
                 Share::Slice(amount) => nodes.iter().all(|node| {
                     self.use_of(node, claim.interval).all(|(stretch, used)| {
-                        (used + amount).fits_in(class.capacity)
+                        (used + amount).fits_in(class.room)
                             && (!used.is_zero() || is_free(number, class, &node.into(), stretch))
                     })
                 }),

@@ -77,6 +77,7 @@ impl State {
             }
             Command::RemoveAgent { name } => return Err(Refusal::UnknownAgent(name)),
             Command::Nodes { nodes, change } => Vec::from_iter(self.change_nodes(&nodes, change)),
+            Command::Vm(command) => self.decide_vms(now, command)?,
             Command::Peers(command) => self.decide_peers(now, command)?,
             Command::SetLink { link, failure } => Vec::from_iter(self.set_link(&link, failure)?),
             Command::PausePower(paused) => Vec::from_iter(
@@ -157,6 +158,7 @@ impl State {
         }
         self.check_objective(&terms)?;
         terms.check_pace()?;
+        terms.check_vms()?;
         let holds = on_offer == OnOffer::Hold;
         if holds {
             self.check_holds(actor, &owner)?;

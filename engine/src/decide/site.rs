@@ -16,9 +16,7 @@ impl State {
         );
         let lost = self.inventory.nodes().iter().filter(|&node| {
             next.class(node).is_none_or(|class| {
-                self.agenda
-                    .use_of(node, Interval::EVER)
-                    .any(|(_, used)| !used.fits_in(class.capacity))
+                self.agenda.use_of(node, Interval::EVER).any(|(_, used)| !used.fits_in(class.room))
             })
         });
         let lost: NodeSet = lost.collect();

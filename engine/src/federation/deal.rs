@@ -34,6 +34,7 @@ impl State {
         let falls_short = match &alone {
             Ok(placement) => placement.explanation.reason == StartReason::CounterOffer,
             Err(TooLarge { .. } | SliceTooLarge(_) | NoSuchNodes(_) | UnknownLabel { .. }) => true,
+            Err(Vm(refusal)) => refusal.is_shortage(),
             Err(refusal) => matches!(refusal, SetAside { .. } | BookedUp { .. }),
         };
         if falls_short && self.may_borrow(actor, terms) { Err(NeedsPeers) } else { alone }
@@ -104,7 +105,8 @@ impl State {
     ) -> Option<Placement> {
         let placement = match portion {
             Portion::Nodes { want, start } => {
-                let terms = Terms { size: want.size, timing: Timing::At(*start), ..terms.clone() };
+                let terms = terms.with_vms(want.count());
+                let terms = Terms { size: want.size, timing: Timing::At(*start), ..terms };
                 self.plan(now, &terms, self.margins(&terms).ok()?, None, false).ok()?
             }
             Portion::Leg { routers: [from, to], steps, .. } => {
@@ -125,6 +127,7 @@ impl Placement {
             division: <_>::default(),
             parts: Vec::new(),
             level: None,
+            vms: None,
             estimate: <_>::default(),
             explanation: Explanation {
                 reason: StartReason::Fixed,

@@ -146,7 +146,7 @@ impl State {
         let terms = self.confined(&owner_for(peer), &terms)?;
         let portion = Portion::Nodes { want: want.clone(), start };
         let placement = self.place_portion(now, &terms, &portion).ok_or(Refusal::Overtaken)?;
-        Ok(self.inventory.names(&placement.nodes()).map(String::from).collect())
+        Ok(placement.units().into_iter().map(|node| self.inventory.name(node).into()).collect())
     }
 
     pub(super) fn report_noted(&self, peer: &PeerName, noted: &Report) -> Vec<Event> {

@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::node_round::count;
 use super::path_round::span;
 use super::{Guest, Holding, Leg, LoanKey, Passage, Quote, Survey};
 use crate::network::{Condition, Demand, Flow, Path, RateStep};
+use crate::vm::VmTerms;
 use crate::{Estimate, Interval, Labels, Objective, ReservationId, Seconds, Size, Status, Time};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -66,6 +66,15 @@ pub struct Want {
     pub among: Vec<String>,
     pub labels: Labels,
     pub duration: Seconds,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vms: Option<Box<VmTerms>>,
+}
+
+impl Want {
+    /// Of nodes or VMs. A slice counts as a node.
+    pub(super) fn count(&self) -> u32 {
+        self.vms.as_ref().map_or(super::node_round::count(self.size), |vms| vms.count)
+    }
 }
 
 /// One site's share of a booking, with its times fixed.
@@ -94,7 +103,7 @@ impl Portion {
     /// What is known of it until it is held.
     pub(super) fn as_quoted(&self, estimate: Estimate) -> Holding {
         let (count, leg) = match self {
-            Self::Nodes { want, .. } => (count(want.size), None),
+            Self::Nodes { want, .. } => (want.count(), None),
             Self::Leg { routers, steps, .. } => {
                 let (routers, links) =
                     (routers.iter().map(|it| it.as_str().into()).collect(), Vec::new());

@@ -102,10 +102,10 @@ impl NodeRound {
             return Verdict::Refuse(refusal);
         }
         let goal = Goal {
-            nodes: count(self.terms.size),
+            nodes: self.want(None).count(),
             starts: &self.starts,
             hurries: self.reason != StartReason::LeastBorrowed,
-            single_site: self.terms.sites.single,
+            single_site: self.needs_one_site(),
         };
         let Some(split) = choose(&self.bids, goal) else {
             let known = self.bids.iter().map(|(_, quote)| quote.complete_until);
@@ -114,7 +114,9 @@ impl NodeRound {
         };
         let shares = split.shares.into_iter().map(|Share { site, count, estimate }| {
             let mut want = self.want(site.as_ref());
-            if let Size::Nodes(_) = want.size {
+            if let Some(vms) = &mut want.vms {
+                vms.count = count;
+            } else if let Size::Nodes(_) = want.size {
                 want.size = Size::Nodes(count);
             }
             (site, Portion::Nodes { want, start: split.start }, estimate)
@@ -126,22 +128,29 @@ impl NodeRound {
     /// The refusal for what the sites could not serve even if they were empty.
     fn too_large(&self, all_answered: bool) -> Option<Refusal> {
         let stocks = self.bids.iter().map(|(_, quote)| u64::from(quote.stock));
-        let (available, pool) = match (self.terms.sites.single, all_answered) {
+        let (available, pool) = match (self.needs_one_site(), all_answered) {
             (true, _) => (stocks.max().unwrap_or(0), "the largest single site has"),
             (_, true) => (stocks.sum(), "the sites together have"),
             (_, false) => (stocks.sum(), "the sites that could be asked have"),
         };
-        let asked = count(self.terms.size);
+        let asked = self.want(None).count();
+        let unit = if self.terms.vms.is_some() { "VMs" } else { "nodes" };
         let is_home_named = self.terms.among.as_ref().is_none_or(|among| !among.is_empty());
         let own = self.own_refusal.clone().filter(|_| available == 0 && is_home_named);
-        let too_large = Refusal::TooLarge { asked, available, unit: "nodes", pool };
+        let too_large = Refusal::TooLarge { asked, available, unit, pool };
         (available < u64::from(asked)).then(|| own.unwrap_or(too_large))
+    }
+
+    fn needs_one_site(&self) -> bool {
+        let spread = self.terms.vms.as_ref().map(|vms| vms.spread);
+        self.terms.sites.single || spread == Some(crate::vm::Spread::Together)
     }
 
     fn want(&self, site: Option<&PeerName>) -> Want {
         let Terms { size, ref labels, duration, ref sites, .. } = self.terms;
         let among = site.and_then(|site| sites.peers.as_ref()?.get(site).cloned());
-        Want { size, among: among.unwrap_or_default(), labels: labels.clone(), duration }
+        let vms = self.terms.vms.clone();
+        Want { size, among: among.unwrap_or_default(), labels: labels.clone(), duration, vms }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Add;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::network::{Condition, Flow, Path, Traffic};
@@ -50,8 +51,9 @@ pub struct Holding {
     pub sequence: u64,
     pub status: Status,
     pub end: Time,
+    /// Of nodes or VMs.
     pub count: u32,
-    /// As the lender names them. Empty in a counter-offer, if the lender did not say.
+    /// As the lender names them, with one for each VM. Empty in a counter-offer, if the lender did not say.
     pub nodes: Vec<String>,
     pub leg: Option<Leg>,
     pub estimate: Estimate,
@@ -125,7 +127,12 @@ pub fn guest_name(home: &str, user: &str) -> String {
 impl Part {
     /// Each is `name@site`.
     pub fn node_names(&self) -> impl Iterator<Item = String> {
-        self.holding.nodes.iter().map(|node| format!("{node}@{}", self.site))
+        self.holding.nodes.iter().dedup().map(|node| format!("{node}@{}", self.site))
+    }
+
+    pub fn node_count(&self) -> u32 {
+        let Holding { count, nodes, .. } = &self.holding;
+        if nodes.is_empty() { *count } else { nodes.iter().dedup().count() as u32 }
     }
 
     /// Takes in a description, unless it is out of date. Says whether it did.
@@ -174,7 +181,7 @@ impl Placement {
 
     /// Here and at other sites. A slice counts as a node.
     pub fn node_count(&self) -> u32 {
-        self.nodes().len() + self.borrowed().map(|part| part.holding.count).sum::<u32>()
+        self.nodes().len() + self.borrowed().map(Part::node_count).sum::<u32>()
     }
 
     /// Here and at other sites.

@@ -167,7 +167,7 @@ impl State {
     }
 
     fn write_report(&mut self, lent: &Reservation, loan: &Loan, home: PeerName) {
-        let (nodes, is_linked) = (lent.nodes(), self.linked_peer(&home).is_ok());
+        let (nodes, is_linked) = (lent.placement.units(), self.linked_peer(&home).is_ok());
         let (post, address) = (&mut self.core.post, (home, loan.key));
         // A home that has not named its reservation may have none, and asks if it does.
         let is_owed = loan.booking.is_some() && is_linked;
@@ -186,8 +186,8 @@ impl State {
                 sequence: before.map_or(0, |before| before.holding.sequence),
                 status: lent.status,
                 end: lent.interval().end,
-                count: nodes.len(),
-                nodes: self.inventory.names(&nodes).map(String::from).collect(),
+                count: nodes.len() as u32,
+                nodes: nodes.iter().map(|&node| self.inventory.name(node).into()).collect(),
                 leg: Leg::of(&lent.placement),
                 estimate: lent.placement.estimate,
                 receipt: lent.receipt.filter(|_| !lent.status.is_live()),

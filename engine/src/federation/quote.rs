@@ -141,9 +141,11 @@ impl State {
 
     pub(super) fn terms_of(&self, want: &Want, timing: Timing) -> Result<Terms, Refusal> {
         let named = || self.inventory.resolve(want.among.iter().map(String::as_str));
+        let vms = want.vms.as_deref().map(|vms| self.site().vms.as_lent(vms)).transpose()?;
         Ok(Terms {
             among: (!want.among.is_empty()).then(named).transpose()?,
             labels: want.labels.clone(),
+            vms: vms.map(Box::new),
             ..Terms::new(want.size, want.duration, timing)
         })
     }

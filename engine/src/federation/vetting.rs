@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use super::node_round::count;
 use super::passage::{MOST_PASSAGES, MOST_STEPS};
 use super::quote::{MOST_OPENINGS, MOST_RATES};
 use super::{
@@ -11,6 +10,7 @@ use super::{
 };
 use crate::network::{Demand, Flow, RateStep};
 use crate::user::MOST_KEYS;
+use crate::vm::VmTerms;
 use crate::{
     Estimate, Footprint, GridRate, Interval, Millijoules, Rate, Receipt, Refusal, Reservation,
     Seconds, Size, Status, Time, is_valid_name, is_valid_peer_name,
@@ -83,7 +83,7 @@ impl Answer {
                 Ok(Self::Passages(passages))
             }
             (Message::Preview { want, .. }, Self::Nodes(nodes)) => {
-                vet_nodes(&nodes, count(want.size)).map(|()| Self::Nodes(nodes))
+                vet_nodes(&nodes, want.count()).map(|()| Self::Nodes(nodes))
             }
             (Message::Hold { key, portion, .. }, Self::Report(report)) => {
                 check("another part", report.key == *key && portion.is_held_by(&report))?;
@@ -121,7 +121,7 @@ impl Portion {
             (Self::Nodes { want, .. }, None) => {
                 let named: BTreeSet<_> = want.among.iter().collect();
                 let is_named = |node| named.is_empty() || named.contains(node);
-                holding.count == count(want.size) && holding.nodes.iter().all(is_named)
+                holding.count == want.count() && holding.nodes.iter().all(is_named)
             }
             (Self::Leg { steps, .. }, Some(leg)) => holding.count == 0 && leg.flow.steps == *steps,
             _ => false,
@@ -145,6 +145,12 @@ fn vet_demand(demand: &Demand, duration: Seconds) -> Result<(), Refusal> {
 impl Want {
     fn vet(&self) -> Result<(), Refusal> {
         check("a size", !matches!(self.size, Size::NodesWithCores(_)))?;
+        if let Some(vms) = &self.vms {
+            let mut names = [&vms.flavor, &vms.normal].into_iter().chain(&vms.image);
+            check("a name", names.all(|name| is_plain(name, "._-")))?;
+            let is_sized = matches!(self.size, Size::Slice(_));
+            check("a count", is_sized && (1..=VmTerms::MOST).contains(&vms.count))?;
+        }
         check("a duration", (Seconds(1)..=Seconds::CENTURY).contains(&self.duration))
     }
 }

@@ -91,7 +91,8 @@ impl Part {
 }
 
 fn flat(off: Milliwatts, awake: Milliwatts, boot: Transition, shutdown: Transition) -> Profile {
-    Profile { off, idle: awake, full: awake, curve: Vec::new(), boot, shutdown, suspend: None }
+    let (curve, suspend, vm) = <_>::default();
+    Profile { off, idle: awake, full: awake, curve, boot, shutdown, suspend, vm }
 }
 
 /// What one end of a link draws at `rate`, beyond being down.

@@ -5,6 +5,7 @@ mod search;
 mod shared;
 mod supply;
 mod sweep;
+mod vms;
 mod weights;
 
 use std::ops::RangeInclusive;
@@ -20,7 +21,7 @@ use crate::replan::{Burden, Draft};
 use crate::reservation::within;
 use crate::sleep::HOLD_BACK;
 use crate::{
-    Alternative, AlternativeKind, Claim, Estimate, Explanation, Fit, Interval, NodeSet, Objective,
+    Alternative, AlternativeKind, Estimate, Explanation, Fit, Interval, NodeSet, Objective,
     Placement, Policy, Refusal, Seconds, Site, StartReason, State, Terms, Time, Timing,
 };
 
@@ -100,12 +101,12 @@ impl Draft<'_> {
         }
 
         first = first.max(now + lead);
-        let (Choice { start, reason, selection, costs }, nodes) = loop {
+        let Choice { start, reason, selection, costs } = loop {
             let choice = planner.choose(state, terms, first, last);
             let nodes: NodeSet = choice.selection.taken.iter().map(|taken| &taken.nodes).collect();
             match state.woken_by(now, &nodes, choice.start - lead) + lead {
                 ready_at if ready_at > choice.start => first = ready_at,
-                _ => break (choice, nodes),
+                _ => break choice,
             }
         };
 
@@ -134,7 +135,7 @@ impl Draft<'_> {
 
         let booked = Interval::lasting(start, duration);
         let interval = Interval::new(start - lead, booked.end + cleanup);
-        let claims = vec![Claim { nodes, share: selection.share, interval }];
+        let claims = selection.claims(interval);
         let (in_use, level) = (within(&claims, booked), terms.pace.level());
         let running = self.agenda.running_energy(&state.inventory, &in_use, Standing::Proposed)
             - state.inventory.spared(level, &in_use);
@@ -146,6 +147,7 @@ impl Draft<'_> {
             traffic: None,
             parts: Vec::new(),
             level,
+            vms: self.vms_of(terms, margins, booked),
             estimate: Estimate { running, switching, added, ..<_>::default() },
             explanation: Explanation { reason, taken, passed_over, alternatives },
         };

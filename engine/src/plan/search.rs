@@ -2,13 +2,14 @@
 
 use std::borrow::Cow;
 
+use super::vms::{Fleet, shortage};
 use super::weights::{Cost, Weights};
 use crate::agenda::{Agenda, Gap, Gaps};
 use crate::replan::{Burden, Draft};
 use crate::sleep::HOLD_BACK;
 use crate::{
-    Class, Depth, Fit, Interval, Load, Millijoules, Milliwatts, NodeChoice, NodeId, NodeSet,
-    Objective, Policy, Refusal, Seconds, Share, Size, Terms, Time,
+    Amount, Class, Depth, Fit, Interval, Load, Millijoules, Milliwatts, NodeChoice, NodeId,
+    NodeSet, Objective, Policy, Refusal, Seconds, Share, Size, Terms, Time,
 };
 
 const PASSED_OVER: usize = 3;
@@ -18,7 +19,9 @@ pub(super) struct Search<'a> {
     pub weights: &'a Weights<'a>,
     /// Whether boots count for less the later they are.
     pub is_patient: bool,
-    next_to_boot: NodeId,
+    pub next_to_boot: NodeId,
+    /// Set if it is for VMs, which `need` then counts.
+    pub fleet: Option<Fleet>,
     pub now: Time,
     pub duration: Seconds,
     /// The weight that the chosen nodes must reach together.
@@ -33,7 +36,7 @@ pub(super) struct Pool<'a> {
     /// `None` if the whole class matches.
     only: Option<NodeSet>,
     pub share: Share,
-    /// What one node counts for: 1, or its cores when the request is for cores.
+    /// What one node counts for: 1, or the cores or VMs that it gives to a request for those.
     pub weight: u32,
     /// What the booking uses on an otherwise empty node, beyond the node being off.
     pub work: Millijoules,
@@ -79,8 +82,11 @@ pub(super) struct Standing<'a> {
     pub switching: Millijoules,
 }
 
+#[derive(Default)]
 pub(super) struct Selection {
     pub share: Share,
+    /// The host of each VM, and what it claims there.
+    pub vms: Vec<(NodeId, Amount)>,
     pub taken: Vec<NodeChoice>,
     pub passed_over: Vec<NodeChoice>,
     pub cost: Cost,
@@ -99,14 +105,18 @@ impl<'a> Search<'a> {
             Size::Slice(amount) if amount.cores == 0 => return Err(Refusal::NothingAsked("core")),
             _ if terms.duration <= Seconds::ZERO => return Err(Refusal::NothingAsked("second")),
             Size::Nodes(need) | Size::NodesWithCores(need) => (need, Share::Whole),
-            Size::Slice(amount) => (1, Share::Slice(amount)),
+            Size::Slice(amount) => {
+                (terms.vms.as_ref().map_or(1, |vms| vms.count), Share::Slice(amount))
+            }
         };
+        let fleet = terms.vms.as_deref().map(|vms| Fleet::new(state, vms));
         let by_cores = matches!(terms.size, Size::NodesWithCores(_));
         let labelled = state.inventory.with_labels(&terms.labels)?;
         let matching =
             terms.among.as_ref().map(|among| among.intersection(&labelled)).unwrap_or(labelled);
         let level = terms.pace.level();
         let matching = state.inventory.able_to_run(level, matching);
+        let matching = if fleet.is_some() { state.able_to_host(matching)? } else { matching };
         if matching.is_empty() {
             return Err(Refusal::NoSuchNodes(match state.inventory.nodes().is_empty() {
                 true => {
@@ -123,15 +133,22 @@ impl<'a> Search<'a> {
         let mut in_service = 0;
         let mut available = 0;
         for (number, class, nodes) in state.inventory.split(&matching) {
-            let (share, load) = match share {
-                Share::Whole => (share, Load::FULL),
-                Share::Slice(amount) if amount.fits_in(class.capacity) => (
-                    Share::Slice(amount.on_node_with(class.capacity)),
-                    amount.load_on(class.capacity),
-                ),
-                Share::Slice(_) => continue,
+            let capacity = class.capacity;
+            let (share, load, weight) = match (share, fleet) {
+                (Share::Whole, _) if by_cores => (share, Load::FULL, capacity.cores.min(need)),
+                (Share::Whole, _) => (share, Load::FULL, 1),
+                (Share::Slice(size), Some(fleet)) => {
+                    let Some((each, held)) = fleet.on_empty(size, class) else { continue };
+                    (Share::Slice(each), each.times(held).load_on(capacity), held)
+                }
+                // Where VMs overcommit the cores, none can be promised to a slice.
+                (Share::Slice(amount), None)
+                    if amount.fits_in(capacity) && class.room == capacity =>
+                {
+                    (Share::Slice(amount.on_node_with(capacity)), amount.load_on(capacity), 1)
+                }
+                _ => continue,
             };
-            let weight = if by_cores { class.capacity.cores.min(need) } else { 1 };
             available += u64::from(nodes.len()) * u64::from(weight);
             let nodes = nodes.without(&aside);
             in_service += u64::from(nodes.len()) * u64::from(weight);
@@ -157,12 +174,16 @@ impl<'a> Search<'a> {
                     && state.site().policy == Policy::Green
                     && state.objective(terms) == Objective::Energy,
                 next_to_boot: state.next_to_boot(),
+                fleet,
                 now,
                 duration,
                 need,
                 pools,
             }),
-            Share::Slice(amount) => Err(Refusal::SliceTooLarge(amount)),
+            Share::Slice(amount) => Err(match &terms.vms {
+                Some(vms) => shortage(state, &matching, amount, vms, available).into(),
+                None => Refusal::SliceTooLarge(amount),
+            }),
             Share::Whole => Err(Refusal::TooLarge {
                 asked: need,
                 available,
@@ -199,6 +220,9 @@ impl<'a> Search<'a> {
     }
 
     pub fn earliest(&self, from: Time) -> Time {
+        if let Some(fleet) = self.fleet {
+            return self.earliest_for(fleet, from);
+        }
         let unshared = self.earliest_in_gaps(from);
         let shared = self.shared_nodes(from, unshared);
         let starts = shared.iter().filter_map(|node| node.costs(self, from, unshared).next());
@@ -207,6 +231,9 @@ impl<'a> Search<'a> {
 
     /// Feasible starts from `first` to `last` with what each adds. The least of all is among them.
     pub fn costs(&self, first: Time, last: Time) -> Vec<(Cost, Time)> {
+        if let Some(fleet) = self.fleet {
+            return self.costs_for(fleet, first, last);
+        }
         let mut costs = self.costs_in_gaps(first, last);
         for node in self.shared_nodes(first, last) {
             costs.extend(node.costs(self, first, last));
@@ -216,12 +243,22 @@ impl<'a> Search<'a> {
 
     /// The nodes that add least energy at `start`. Among equals, the tightest gap wins.
     pub fn select(&self, start: Time) -> Option<Selection> {
+        if let Some(fleet) = self.fleet {
+            return self.select_for(fleet, start);
+        }
         let mut lots: Vec<_> = self
             .shared_nodes(start, start)
             .iter()
             .filter_map(|node| node.lot(self, start))
             .collect();
-        let booked = Interval::lasting(start, self.duration);
+        lots.extend(self.lots_in_gaps(start));
+        let found: u64 = lots.iter().map(|lot| u64::from(lot.count) * u64::from(lot.weight)).sum();
+        (found >= u64::from(self.need)).then(|| self.take(&mut lots))
+    }
+
+    /// The nodes that are wholly free from `start`: enough of them, and the cheapest among those.
+    pub fn lots_in_gaps(&self, start: Time) -> Vec<Lot<Standing<'_>>> {
+        let (booked, mut lots) = (Interval::lasting(start, self.duration), Vec::new());
         for (number, pool) in self.pools.iter().enumerate() {
             let timing = self.weights.beyond_usual(pool.draw, booked);
             let mut flat_weight = 0;
@@ -257,26 +294,19 @@ impl<'a> Search<'a> {
                 // Suspended nodes come first, and cheaper ones that are on may follow them.
                 if matches!(fit, Fit::Booted | Fit::AlwaysOn) && gap.sleep != Some(Depth::Suspend) {
                     flat_weight += u64::from(count) * u64::from(pool.weight);
-                    if flat_weight > u64::from(self.need) {
+                    if flat_weight > u64::from(self.need)
+                        && !self.fleet.is_some_and(Fleet::ranks_by_number)
+                    {
                         break;
                     }
                 }
             }
         }
-        let found: u64 = lots.iter().map(|lot| u64::from(lot.count) * u64::from(lot.weight)).sum();
-        (found >= u64::from(self.need)).then(|| self.take(&mut lots))
+        lots
     }
 
     fn take(&self, lots: &mut [Lot<Standing>]) -> Selection {
-        let (added, switching) = (Millijoules::ZERO, Millijoules::ZERO);
-        let mut selection = Selection {
-            share: Share::Whole,
-            taken: Vec::new(),
-            passed_over: Vec::new(),
-            cost: Cost::ZERO,
-            added,
-            switching,
-        };
+        let mut selection = Selection::default();
         let mut taken_kinds: Vec<(_, Vec<NodeSet>, Millijoules)> = Vec::new();
         let mut passed_kinds = Vec::new();
         for (lot, count) in cheapest(lots, self.need) {

@@ -10,19 +10,20 @@ use crate::{Amount, Fit, Interval, Millijoules, NodeId, NodeSet, Seconds, Share,
 
 /// A node that carries slices, with its gaps over the time searched.
 pub(super) struct SharedNode {
-    node: NodeId,
-    pool: usize,
-    amount: Amount,
+    pub node: NodeId,
+    pub pool: usize,
+    pub amount: Amount,
     /// In order.
     gaps: Vec<Gap>,
 }
 
-struct Price {
-    cost: Cost,
-    added: Millijoules,
-    switching: Millijoules,
+#[derive(Clone, Copy)]
+pub(super) struct Price {
+    pub cost: Cost,
+    pub added: Millijoules,
+    pub switching: Millijoules,
     /// Whether the slice meets another.
-    shares: bool,
+    pub shares: bool,
 }
 
 impl Search<'_> {
@@ -37,7 +38,7 @@ impl Search<'_> {
                 .ranges()
                 .flat_map(|ids| self.agenda.shared.range(NodeId(ids.start)..NodeId(ids.end)));
             let has_room =
-                |used: Amount| !used.is_zero() && (used + amount).fits_in(pool.class.capacity);
+                |used: Amount| !used.is_zero() && (used + amount).fits_in(pool.class.room);
             let mut gaps: BTreeMap<NodeId, Vec<Gap>> = shared
                 .filter(|(_, usage)| usage.stretches(within).any(|(_, used)| has_room(used)))
                 .map(|(node, _)| (*node, Vec::new()))
@@ -83,19 +84,22 @@ impl SharedNode {
             .collect();
         starts.sort_unstable();
         starts.dedup();
-        starts.into_iter().filter_map(move |start| Some((self.price(search, start)?.cost, start)))
+        starts
+            .into_iter()
+            .filter_map(move |start| Some((self.price(search, start, self.amount)?.cost, start)))
     }
 
     /// `None` if the slice does not fit at `start`, or would have the node to itself.
     pub fn lot(&self, search: &Search, start: Time) -> Option<Lot<Standing<'static>>> {
         let Price { cost, added, switching, .. } =
-            self.price(search, start).filter(|price| price.shares)?;
+            self.price(search, start, self.amount).filter(|price| price.shares)?;
         let nodes = Cow::Owned(self.node.into());
         let what = Standing { pool: self.pool, nodes, fit: Fit::Shared, added, switching };
         Some(Lot { each: cost, weight: 1, count: 1, what })
     }
 
-    fn price(&self, search: &Search, start: Time) -> Option<Price> {
+    /// Of `amount` more on the node. `None` if that does not fit.
+    pub fn price(&self, search: &Search, start: Time, amount: Amount) -> Option<Price> {
         let class = search.pools[self.pool].class;
         let power = |used: Amount| class.profile.power(used.load_on(class.capacity));
         let (mut work, mut switching, mut shares) = (Millijoules::ZERO, Millijoules::ZERO, false);
@@ -103,7 +107,7 @@ impl SharedNode {
         for (stretch, used) in
             search.agenda.use_of(self.node, Interval::lasting(start, search.duration))
         {
-            let together = Some(used + self.amount).filter(|all| all.fits_in(class.capacity))?;
+            let together = Some(used + amount).filter(|all| all.fits_in(class.room))?;
             let before = if used.is_zero() {
                 let gap = *self.gaps.get(self.gaps.partition_point(|gap| gap.end < stretch.end))?;
                 if class.ready_at(gap, search.now) > stretch.start {
@@ -118,11 +122,8 @@ impl SharedNode {
                 power(used)
             };
             work += (power(together) - before) * stretch.length();
-            let draw = if used.is_zero() {
-                search.pools[self.pool].draw
-            } else {
-                power(together) - before
-            };
+            let idles = used.is_zero() && class.sleep.is_none();
+            let draw = power(together) - if idles { class.profile.idle } else { before };
             timing += search.weights.beyond_usual(draw, stretch);
         }
         let added = work + switching;

@@ -19,6 +19,9 @@ impl State {
         last: Time,
         most: usize,
     ) -> Result<(u32, Vec<Opening>), Refusal> {
+        if terms.vms.is_some() {
+            return self.supply_of_vms(now, terms, (first.max(now), last));
+        }
         let (size, wanted) = match terms.size {
             Size::Nodes(wanted) => (Size::Nodes(1), wanted),
             size => (size, 1),

@@ -53,7 +53,7 @@ impl State {
     }
 
     /// When those of `nodes` that sleep in `gap` begin to shut down, warm spares aside.
-    pub(super) fn stops(
+    pub(crate) fn stops(
         &self,
         rule: SleepRule,
         gap: Gap,

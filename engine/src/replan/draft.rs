@@ -145,11 +145,11 @@ impl<'a> Draft<'a> {
         Some(())
     }
 
-    pub(super) fn occupy(&mut self, claims: &[Claim]) {
+    pub fn occupy(&mut self, claims: &[Claim]) {
         claims.iter().for_each(|claim| self.agenda.to_mut().add(&self.state.inventory, claim));
     }
 
-    pub(super) fn vacate(&mut self, claims: &[Claim]) {
+    pub fn vacate(&mut self, claims: &[Claim]) {
         let State { inventory, nodes, .. } = self.state;
         claims.iter().for_each(|claim| self.agenda.to_mut().remove(inventory, nodes, claim));
     }

@@ -89,8 +89,8 @@ impl State {
     /// `None` if it must stay as it is. An offer does, since its user is looking at it.
     fn freedom(&self, reservation: &Reservation, frozen_until: Time) -> Option<Freedom> {
         let Reservation { terms, placement, .. } = reservation;
-        let is_plain =
-            placement.claims.len() == 1 && terms.bandwidth.is_none() && !reservation.spans_sites();
+        let is_whole = placement.claims.len() == 1 || placement.vms.is_some();
+        let is_plain = is_whole && terms.bandwidth.is_none() && !reservation.spans_sites();
         if reservation.status != Status::Scheduled
             || !is_plain
             || terms.pieces_of.is_some()

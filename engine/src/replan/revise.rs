@@ -103,6 +103,9 @@ impl State {
         let applicant = Applicant { actor, owner: &booking.owner, replaces: Some(booking.id) };
         let own = booking.nodes();
         match (resize, booking.terms.size) {
+            _ if booking.terms.vms.is_some() => {
+                Err(Refusal::CannotResize("has VMs; book more, or cancel it and book others"))
+            }
             (Resize::Slice(new), Size::Slice(old)) if new == old => Ok(Vec::new()),
             (Resize::Slice(new), Size::Slice(_)) => {
                 let terms = Terms { size: Size::Slice(new), ..booking.terms.clone() };

@@ -131,6 +131,7 @@ impl State {
             traffic: None,
             parts: Vec::new(),
             level: None,
+            vms: None,
             estimate: Estimate::default(),
             explanation: Explanation {
                 reason: StartReason::Planned,

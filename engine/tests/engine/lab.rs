@@ -18,6 +18,7 @@ pub fn taurus() -> Profile {
         boot: transition(150, 19_000.0),
         shutdown: transition(7, 700.0),
         suspend: None,
+        vm: <_>::default(),
     }
 }
 

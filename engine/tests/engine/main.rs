@@ -22,4 +22,5 @@ mod scaling;
 mod signals;
 mod slices;
 mod users;
+mod vms;
 mod warmth;

@@ -23,8 +23,10 @@ fn random_site(rng: &mut Rng, policy: Policy) -> Site {
         };
         let (boot, shutdown) = (transition(), transition());
         let curve = vec![(Load(rng.u32(1..999_999)), Milliwatts(rng.i64(idle.0..=full.0)))];
-        site.profiles
-            .insert(name.into(), Profile { off, idle, full, curve, boot, shutdown, suspend: None });
+        site.profiles.insert(
+            name.into(),
+            Profile { off, idle, full, curve, boot, shutdown, ..lab::taurus() },
+        );
         let mut group = lab::group(name, rng.u32(1..=2), name);
         group.capacity.cores = rng.u32(2..=8);
         group.power = group.power.filter(|_| rng.u8(..5) > 0);

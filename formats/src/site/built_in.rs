@@ -22,6 +22,7 @@ pub fn generic() -> Profile {
         boot: transition(150, 19_000.0),
         shutdown: transition(7, 700.0),
         suspend: None,
+        vm: <_>::default(),
     }
 }
 
@@ -64,5 +65,6 @@ fn assumed(watts: [u32; 3], seconds: [u32; 2]) -> Profile {
         boot: transition(boot, Milliwatts(idle.0 * 4 / 3)),
         shutdown: transition(shutdown, idle),
         suspend: None,
+        vm: <_>::default(),
     }
 }

@@ -10,6 +10,7 @@ mod power;
 mod profile;
 mod sign_in;
 mod values;
+mod vms;
 mod warnings;
 pub(crate) mod write;
 
@@ -35,6 +36,7 @@ use values::{Fault, Setting, optional};
 pub use built_in::{GENERIC_PROFILE, generic as generic_profile};
 pub use changes::{Changes, Difference, changes};
 pub use lending::manager_address;
+pub use vms::{KNOB, SPREADS, mode, spread};
 pub use warnings::warnings;
 pub use write::to_toml;
 
@@ -137,6 +139,7 @@ struct SiteFile {
     sign_in: sign_in::SignInTable,
     federation: FederationTable,
     lending: LendingTable,
+    vms: vms::VmsTable,
     environments: BTreeMap<String, Spanned<EnvironmentTable>>,
     profiles: BTreeMap<String, ProfileTable>,
     nodes: Vec<NodesTable>,
@@ -237,6 +240,7 @@ impl SiteFile {
         let routers = site.network.routers.iter().map(|it| (slice::from_ref(&it.name), &it.power));
         power::check_switches(groups.zip(drivers).chain(routers.zip(router_drivers)))?;
         site.power = self.power.rules(&site.groups, &taken)?;
+        site.vms = self.vms.check(&taken)?;
         site.lending = self.lending.check(&self.federation, &taken)?;
         Ok(site)
     }
@@ -246,14 +250,19 @@ impl SiteFile {
 fn environment(
     (name, table): (&String, &Spanned<EnvironmentTable>),
 ) -> Result<(String, Seconds), Fault> {
+    check_plain(name, table.span().start, "an environment")?;
+    Ok((name.clone(), table.get_ref().deploy.duration()?))
+}
+
+fn check_plain(name: &str, at: usize, what: &str) -> Result<(), Fault> {
     let plain = |letter: char| letter.is_ascii_alphanumeric() || "._-".contains(letter);
     let starts_well = name.starts_with(|first: char| first.is_ascii_alphanumeric());
     if !starts_well || name.len() > LONGEST_LABEL || !name.chars().all(plain) {
         let rule = format!("use up to {LONGEST_LABEL} letters, digits and . _ -");
-        let cause = format!("{} cannot name an environment; {rule}", quoted(name));
-        return Err(Fault { at: Some(table.span().start), cause });
+        let cause = format!("{} cannot name {what}; {rule}", quoted(name));
+        return Err(Fault { at: Some(at), cause });
     }
-    Ok((name.clone(), table.get_ref().deploy.duration()?))
+    Ok(())
 }
 
 impl BookingTable {

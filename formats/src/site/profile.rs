@@ -25,6 +25,7 @@ pub(super) struct ProfileTable {
     suspended_watts: Option<Setting>,
     suspend: TransitionTable,
     resume: TransitionTable,
+    vm: super::vms::CostsTable,
 }
 
 #[derive(Deserialize)]
@@ -71,6 +72,7 @@ impl ProfileTable {
             boot: self.boot.check(generic.boot, scale)?,
             shutdown: self.shutdown.check(generic.shutdown, scale)?,
             suspend: None,
+            vm: self.vm.check()?,
         };
         self.with_suspend(profile)
     }

@@ -116,6 +116,7 @@ pub(super) fn rules(site: &Site) -> Vec<(String, Entries)> {
         .chain(super::lending::tables(&site.lending))
         .chain(super::sign_in::tables(&site.sign_in))
         .chain(environments)
+        .chain(super::vms::tables(&site.vms))
         .chain(profiles)
         .chain(network::write::rules(&site.network))
         .collect()
@@ -148,6 +149,7 @@ fn profile(profile: &Profile) -> Entries {
         ("suspended_watts", profile.suspend.and_then(|it| value(it.power.watts()))),
         ("suspend", profile.suspend.and_then(|it| transition(it.down))),
         ("resume", profile.suspend.and_then(|it| transition(it.up))),
+        ("vm", super::vms::costs(profile.vm)),
     ])
 }
 

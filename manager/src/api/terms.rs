@@ -83,6 +83,7 @@ pub fn terms(request: ReserveRequest, inventory: &Inventory) -> Result<Terms, St
         movable,
         objective: super::grid::asked_objective(request.objective)?,
         pace: super::scaling::pace(request.slowdown_percent)?,
+        vms: None,
         environment,
         command,
         bandwidth,

@@ -123,7 +123,7 @@ fn parts(placement: &Placement) -> Vec<v1::BorrowedPart> {
     let view = |part: &Part| v1::BorrowedPart {
         site: part.site.to_string(),
         hostlist: fold(&Vec::from_iter(part.node_names())),
-        node_count: part.holding.count,
+        node_count: part.node_count(),
         withdrawn: part.withdrawn,
         estimate: Some(estimate(part.holding.estimate)),
         receipt: part

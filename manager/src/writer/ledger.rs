@@ -226,6 +226,10 @@ impl Ledger {
             RunAdvanced { tasks, .. } => {
                 self.stir.nodes.push(tasks.iter().map(|(_, task)| task.slot.node).collect());
             }
+            Changed { id, placement } if placement.vms.is_some() => {
+                self.stir.nodes.extend(self.state.reservation(*id).map(Reservation::nodes));
+                self.stir.nodes.push(placement.nodes());
+            }
             PowerPaused(_) | ClockDoubted | ClockConfirmed => {
                 self.stir.nodes.push(self.state.inventory().nodes().clone());
             }
@@ -254,6 +258,7 @@ impl Ledger {
             | SlotOffered { .. }
             | RunAdvanced { .. }
             | TeamChanged { .. }
+            | VmRan { .. }
             | Noticed { .. } => {
                 let live = || self.state.reservation(event.reservation()?).cloned();
                 effects.extend(closed.or_else(live).map(|changed| Effect::Changed(changed.into())));
@@ -271,6 +276,7 @@ impl Ledger {
             NetworkSwitched(_) | LinkSet { .. } | RerouteTried(_) => {}
             GivenBack { .. } | CutShort { .. } | VacancyTried(_) | UseSeen { .. } => {}
             Lifted(_) | Swept(_) => {}
+            HypervisorSet { .. } | VmsReviewed => {}
             ClockDoubted | ClockConfirmed | OutlookSet { .. } => {}
         }
     }

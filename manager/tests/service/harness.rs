@@ -64,6 +64,7 @@ pub fn site(nodes: u32) -> Site {
         boot: transition(BOOT, 19_000.0),
         shutdown: transition(7, 700.0),
         suspend: None,
+        vm: <_>::default(),
     };
     let group = NodeGroup {
         address: None,

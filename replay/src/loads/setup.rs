@@ -79,5 +79,6 @@ fn profile(watts: [f64; 11]) -> Profile {
         boot: free,
         shutdown: free,
         suspend: None,
+        vm: <_>::default(),
     }
 }

@@ -201,6 +201,7 @@ fn alone(plan: Plan, reason: StartReason) -> (Plan, Placement) {
         traffic: None,
         parts: Vec::new(),
         level: None,
+        vms: None,
         estimate: Default::default(),
         explanation: Explanation { reason, taken, passed_over, alternatives },
     };

@@ -6,4 +6,5 @@ mod lenders;
 mod paths;
 mod scenarios;
 mod simulation;
+mod vms;
 mod world;
