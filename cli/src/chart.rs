@@ -51,7 +51,7 @@ impl Mark {
 
     fn of(booking: &AgendaBooking) -> Self {
         match (booking.state(), booking.slice) {
-            (ReservationState::Offered, _) => Self::Held,
+            (ReservationState::Offered | ReservationState::AwaitingApproval, _) => Self::Held,
             (_, Some(_)) => Self::Part,
             (_, None) => Self::Booked,
         }

@@ -36,6 +36,8 @@ pub struct Args {
 enum State {
     Waiting = ReservationState::Waiting as i32,
     Offered = ReservationState::Offered as i32,
+    #[value(alias = "awaiting_approval")]
+    AwaitingApproval = ReservationState::AwaitingApproval as i32,
     Scheduled = ReservationState::Scheduled as i32,
     Active = ReservationState::Active as i32,
     Suspended = ReservationState::Suspended as i32,

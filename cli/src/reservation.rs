@@ -14,9 +14,10 @@ use crate::output::{self, energy};
 use crate::times::{length, local};
 
 /// The states that hold capacity, or wait for some.
-pub const LIVE: [ReservationState; 5] = [
+pub const LIVE: [ReservationState; 6] = [
     ReservationState::Waiting,
     ReservationState::Offered,
+    ReservationState::AwaitingApproval,
     ReservationState::Scheduled,
     ReservationState::Active,
     ReservationState::Suspended,

@@ -1,15 +1,11 @@
 //! The one check that guards every change to a reservation's claims.
 
-use std::ops::RangeInclusive;
-
 use crate::agenda::Agenda;
-use crate::federation::Ceiling;
 use crate::replan::Draft;
 use crate::reservation::uncovered;
-use crate::timeline::Timeline;
 use crate::{
-    Actor, Claim, Interval, Placement, Refusal, ReservationId, Role, Seconds, State, Time,
-    UserName, peer_of,
+    Actor, Claim, Interval, Placement, Refusal, Reservation, ReservationId, Role, Seconds, State,
+    Terms, Time, UserName,
 };
 
 /// Who wants claims, and for which reservation.
@@ -18,6 +14,18 @@ pub(crate) struct Applicant<'a> {
     pub owner: &'a UserName,
     /// The reservation whose claims would be replaced.
     pub replaces: Option<ReservationId>,
+    pub terms: &'a Terms,
+}
+
+impl<'a> Applicant<'a> {
+    pub fn new(actor: &'a Actor, owner: &'a UserName, terms: &'a Terms) -> Self {
+        Self { actor, owner, replaces: None, terms }
+    }
+
+    pub fn changing(actor: &'a Actor, reservation: &'a Reservation) -> Self {
+        let Reservation { id, owner, terms, .. } = reservation;
+        Self { replaces: Some(*id), ..Self::new(actor, owner, terms) }
+    }
 }
 
 impl State {
@@ -56,18 +64,9 @@ impl State {
         }
         self.check_horizon(now, booked.end)?;
         self.check_lent(applicant.owner, &gained)?;
-        self.check_duration(applicant, placement.length())?;
+        self.check_open(applicant, &gained)?;
+        self.check_limits(draft, applicant, placement)?;
         self.check_work_is_spared(placement, |other| draft.placement(other))?;
-        if let Some(allowance) = self.node_allowance_in(draft, applicant) {
-            let count = placement.node_count();
-            let from = current.map_or(booked.start, |current| current.interval().end);
-            let from =
-                kept.iter().filter(|_| current.is_none()).fold(from, |_, it| it.interval.end);
-            let pieces = placement.pieces().skip(placement.division.done);
-            for piece in pieces.filter_map(|piece| piece.overlap(Interval::new(from, booked.end))) {
-                allowance.check(count, piece, current.is_none())?;
-            }
-        }
         for claim in &gained {
             self.check_in_service(&claim.nodes)?;
             let ready_at = self.woken_by(now, &claim.nodes, claim.interval.start);
@@ -76,25 +75,15 @@ impl State {
             }
         }
         match self.room_for_all(&draft.agenda, &gained, now) {
-            Some(Time::NEVER) | None => Ok(self.check_lanes(now, &lanes, Time::NEVER)?),
+            Some(Time::NEVER) | None => {
+                self.check_lanes(now, &lanes, Time::NEVER)?;
+                self.ask_hook(applicant, placement)
+            }
             Some(free_until) => {
                 let cleanup = current.map_or(Seconds::ZERO, |current| current.placement.cleanup());
                 self.check_lanes(now, &lanes, free_until - cleanup)?;
                 Err(Refusal::Conflict { latest_end: free_until - cleanup })
             }
-        }
-    }
-
-    pub(crate) fn check_duration(
-        &self,
-        applicant: &Applicant,
-        asked: Seconds,
-    ) -> Result<(), Refusal> {
-        match self.longest_booking(peer_of(applicant.owner)) {
-            Some((limit, key)) if asked > limit && !self.is_operator(applicant.actor) => {
-                Err(Refusal::TooLong { asked, limit, key })
-            }
-            _ => Ok(()),
         }
     }
 
@@ -112,27 +101,6 @@ impl State {
             Actor::Peer(_) => false,
             Actor::User(name) => self.role(name) == Some(Role::Operator),
         }
-    }
-
-    pub(crate) fn node_allowance(&self, applicant: &Applicant) -> Option<NodeAllowance> {
-        self.node_allowance_in(&Draft::of(self, self.clock()), applicant)
-    }
-
-    /// `None` if the applicant may hold any number of nodes.
-    pub(crate) fn node_allowance_in(
-        &self,
-        draft: &Draft,
-        applicant: &Applicant,
-    ) -> Option<NodeAllowance> {
-        let limit = self.most_nodes(peer_of(applicant.owner));
-        let (limit, key) = limit.filter(|_| !self.is_operator(applicant.actor))?;
-        let mut held = Timeline::default();
-        let owned = self.book.of(applicant.owner, ReservationId(0));
-        let others = owned.filter(|other| Some(other.id) != applicant.replaces);
-        for other in others.filter_map(|other| draft.placement(other)) {
-            other.pieces().for_each(|piece| held.add(piece, other.node_count()));
-        }
-        Some(NodeAllowance { limit, key, held })
     }
 
     /// The least [`Self::room_until`] of the claims. Slices that share a node must fit it together.
@@ -163,52 +131,5 @@ impl State {
             !agenda.has_room(&self.inventory, &shorter, now)
         };
         start.first_where(end, lacks_room) - Seconds(1)
-    }
-}
-
-/// A user's `max_nodes`, as a resource over time.
-#[derive(Clone)]
-pub(crate) struct NodeAllowance {
-    limit: u32,
-    key: &'static str,
-    held: Timeline<u32>,
-}
-
-impl NodeAllowance {
-    /// The starts from `from` on at which `count` more nodes stay within the limit.
-    pub fn starts(&self, count: u32, duration: Seconds, from: Time) -> Vec<RangeInclusive<Time>> {
-        let mut starts = Vec::new();
-        let mut first = from;
-        for (stretch, held) in self.held.stretches(Interval::new(from, Time::NEVER)) {
-            if held.saturating_add(count) > self.limit {
-                starts.push(first..=stretch.start - duration);
-                first = stretch.end;
-            }
-        }
-        starts.push(first..=Time::NEVER - duration);
-        starts.retain(|starts| !starts.is_empty());
-        starts
-    }
-
-    /// The limit, and what is left of it at the starts from `from` on that meet other bookings.
-    pub fn ceilings(&self, duration: Seconds, from: Time) -> (u32, impl Iterator<Item = Ceiling>) {
-        let held = self.held.stretches(Interval::new(from, Time::NEVER));
-        let ceiling = move |(stretch, held): (Interval, u32)| Ceiling {
-            first: stretch.start - duration + Seconds(1),
-            last: stretch.end - Seconds(1),
-            most: self.limit.saturating_sub(held),
-        };
-        (self.limit, held.filter(|(_, held)| *held > 0).map(ceiling))
-    }
-
-    pub fn check(&self, count: u32, interval: Interval, could_move: bool) -> Result<(), Refusal> {
-        let peak = self.held.stretches(interval).map(|(_, held)| held).max().unwrap_or(0);
-        let total = peak.saturating_add(count);
-        if total <= self.limit {
-            return Ok(());
-        }
-        let later = self.starts(count, interval.length(), interval.start);
-        let passes_at = later.first().map(|starts| *starts.start()).filter(|_| could_move);
-        Err(Refusal::TooManyNodes { total, limit: self.limit, key: self.key, passes_at })
     }
 }

@@ -32,6 +32,7 @@ impl State {
         match event {
             Event::Booked(reservation) => {
                 self.core.last_id = reservation.id.0;
+                self.forget_declined(&reservation.owner);
                 self.learn_of_request(reservation, at);
                 self.learn_of_vms(reservation, at);
                 self.replace_claims(&[], &reservation.placement.claims);
@@ -42,8 +43,13 @@ impl State {
                 self.book.insert(reservation.clone());
             }
             Event::Confirmed(id) => self.update(*id, |_, reservation| {
-                (reservation.status, reservation.hold_until) = (Status::Scheduled, None);
+                if reservation.status != Status::AwaitingApproval {
+                    reservation.accept(at);
+                }
             }),
+            Event::Approved { id, by } => {
+                self.update(*id, |_, reservation| reservation.approve(by, at))
+            }
             Event::Changed { id, placement } => self.update(*id, |state, reservation| {
                 state.change_hosts(&reservation.placement, placement, at);
                 state.replace_claims(&reservation.placement.claims, &placement.claims);
@@ -70,6 +76,7 @@ impl State {
             }
             Event::TermsChanged { id, terms } => self.update(*id, |state, reservation| {
                 (reservation.terms, reservation.shortened_to) = ((**terms).clone(), None);
+                reservation.saved = Millijoules::ZERO;
                 if reservation.status.has_begun() {
                     state.core.may_sleep = state.core.may_sleep.without(&reservation.nodes());
                 }
@@ -82,9 +89,13 @@ impl State {
             Event::CutShort { id, wanted_end } => {
                 self.core.cut_short.insert(*id, *wanted_end);
             }
-            Event::SlotOffered { id, hold_until } => self.update(*id, |_, reservation| {
-                (reservation.status, reservation.hold_until) = (Status::Offered, Some(*hold_until));
-            }),
+            Event::SlotOffered { id, hold_until, approval } => {
+                self.update(*id, |_, reservation| {
+                    reservation.approval = approval.clone();
+                    (reservation.status, reservation.hold_until) =
+                        (Status::Offered, Some(*hold_until));
+                })
+            }
             Event::VacancyTried(vacancy) => self.core.vacancy = *vacancy,
             Event::UseSeen { id, activity } => {
                 self.update(*id, |_, reservation| reservation.activity = Some(activity.clone()))
@@ -199,9 +210,11 @@ impl State {
             }
         }
         self.review_vms_after(event, at);
+        event.reservation().into_iter().for_each(|id| self.recount(id));
         if matches!(
             event,
             Event::Booked(_)
+                | Event::Approved { .. }
                 | Event::Confirmed(_)
                 | Event::Changed { .. }
                 | Event::OutlookSet { .. }
@@ -218,6 +231,7 @@ impl State {
         let claims = claims.chain(self.core.cleaning.values().flatten());
         self.agenda = Agenda::build(&self.inventory, &self.nodes, claims, self.core.clock);
         self.rebuild_network();
+        self.rebuild_ledgers();
     }
 
     pub(crate) fn take_stock(&mut self, site: Site, now: Time) {
@@ -308,6 +322,8 @@ impl State {
         self.count_free_nodes(&reservation, now);
         self.requests.close(&reservation, now);
         self.tally(&reservation, now);
+        self.count_as_over(&reservation);
+        self.credit(&reservation, now);
         self.write_letters(&reservation);
         *reservation
     }

@@ -22,6 +22,7 @@ pub(crate) struct Book {
     waiting: BTreeSet<(Time, ReservationId)>,
     /// With the suspended ones.
     active: BTreeSet<ReservationId>,
+    awaiting_approval: BTreeSet<ReservationId>,
     divisible: BTreeSet<ReservationId>,
     /// The waiting list.
     listed: BTreeSet<ReservationId>,
@@ -74,7 +75,8 @@ impl Book {
         match status {
             Status::Waiting => self.listed.len(),
             Status::Offered => offers(),
-            Status::Scheduled => self.waiting.len() - offers(),
+            Status::AwaitingApproval => self.awaiting_approval.len(),
+            Status::Scheduled => self.waiting.len() - offers() - self.awaiting_approval.len(),
             Status::Active => self.active.len() - suspended(),
             Status::Suspended => suspended(),
             _ => 0,
@@ -83,6 +85,10 @@ impl Book {
 
     pub fn active(&self) -> impl Iterator<Item = &Reservation> {
         self.active.iter().map(|id| &*self.by_id[id])
+    }
+
+    pub fn awaiting_approval(&self) -> impl Iterator<Item = &Reservation> {
+        self.awaiting_approval.iter().map(|id| &*self.by_id[id])
     }
 
     pub fn divisible(&self) -> impl Iterator<Item = &Reservation> {
@@ -175,6 +181,10 @@ impl Book {
             set(&mut self.waiting, (reservation.prepare_at(), id), present);
         }
         let (time, step) = match (reservation.hold_until, reservation.status) {
+            (Some(hold_until), Status::AwaitingApproval) => {
+                set(&mut self.awaiting_approval, id, present);
+                (hold_until, Step::Expire)
+            }
             (Some(hold_until), _) => {
                 set(
                     &mut self.by_owner.entry(reservation.owner.clone()).or_default().offers,

@@ -38,6 +38,8 @@ pub struct Core {
     /// The nodes whose agents freeze suspended work, or have yet to say that they do not.
     pub(crate) enforcing: NodeSet,
     pub(crate) membership: crate::peer::Membership,
+    pub(crate) spent: crate::rules::Spent,
+    pub(crate) credits: crate::rules::Credits,
 
     pub(crate) outlooks: BySignal<Option<Arc<Outlook>>>,
     pub(crate) post: crate::federation::Post,

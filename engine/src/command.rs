@@ -142,6 +142,10 @@ pub enum OnOffer {
 pub enum Change {
     Confirm,
     Decline,
+    /// These two are a lead's answers to a booking that awaits approval.
+    Approve,
+    /// With the reason, which may be empty.
+    Reject(String),
     Cancel,
     /// Ends a running booking now.
     Release,
@@ -197,6 +201,10 @@ pub enum Event {
     /// Offered, or scheduled at once.
     Booked(Box<Reservation>),
     Confirmed(ReservationId),
+    Approved {
+        id: ReservationId,
+        by: UserName,
+    },
     /// Swaps all that is booked at once.
     Changed {
         id: ReservationId,
@@ -229,6 +237,7 @@ pub enum Event {
     SlotOffered {
         id: ReservationId,
         hold_until: Time,
+        approval: Option<Box<crate::rules::Approval>>,
     },
     VacancyTried(crate::waiting_list::Vacancy),
     UseSeen {
@@ -355,6 +364,7 @@ impl Event {
             Self::Booked(reservation) => Some(reservation.id),
             Self::VmRan { vm, .. } => Some(vm.reservation),
             Self::Confirmed(id)
+            | Self::Approved { id, .. }
             | Self::Changed { id, .. }
             | Self::Borrowed { id, .. }
             | Self::Lent { id, .. }

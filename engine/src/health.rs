@@ -187,11 +187,7 @@ impl State {
         let late =
             boots.cartesian_product(waits).map(|(boot, wait)| (now + boot + wait).max(on_time));
         let starts = late.chain([on_time]).sorted().dedup();
-        let applicant = Applicant {
-            actor: &Actor::System,
-            owner: &reservation.owner,
-            replaces: Some(reservation.id),
-        };
+        let applicant = Applicant::changing(&Actor::System, reservation);
         starts.take_while(|&start| start < reservation.placement.piece().end).find_map(|start| {
             let placement = plan(terms(Timing::At(start), end - start))?;
             let on_terms = placement.explanation.reason != StartReason::CounterOffer;

@@ -31,6 +31,7 @@ pub struct Inventory {
     all: NodeSet,
     vm_hosts: NodeSet,
     labelled: HashMap<(String, String), NodeSet>,
+    pub(crate) rulebook: crate::rules::Rulebook,
     /// How long the wake rate takes to let every node begin its boot.
     pub(crate) longest_wake_queue: Seconds,
     /// The most that a boot is ever brought forward: for that queue, and for time to spare.
@@ -103,6 +104,7 @@ impl Inventory {
         let all = classes.iter().map(|class| &class.nodes).collect();
 
         Self {
+            rulebook: crate::rules::Rulebook::new(&site, &ids),
             site,
             measured,
             names,

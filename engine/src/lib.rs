@@ -30,6 +30,7 @@ mod refusal;
 mod replan;
 mod requests;
 mod reservation;
+pub mod rules;
 pub mod run;
 mod scaling;
 mod series;

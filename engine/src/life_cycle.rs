@@ -54,7 +54,8 @@ impl State {
         match step {
             Step::Expire => {
                 let expired = Event::Closed { id, status: Status::Expired };
-                let notice = self.notice_of_lapse(reservation);
+                let notice =
+                    reservation.notice_of_no_answer().or(self.notice_of_lapse(reservation));
                 let notice = notice.or_else(|| reservation.notice_of_waiting_in_vain());
                 notice.into_iter().chain([expired]).collect()
             }

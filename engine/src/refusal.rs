@@ -109,14 +109,11 @@ pub enum Refusal {
              earlier time or a shorter booking"
     )]
     BeyondHorizon { horizon: Seconds, latest: Time },
-    #[error(
-        "{asked} is longer than the {limit} that a booking may last ({key}); \
-             shorten it or ask an operator"
-    )]
-    TooLong { asked: Seconds, limit: Seconds, key: &'static str },
-    #[error("you would hold {total} nodes at once, and the limit is {limit} ({key}); {}",
-            passes_at.map_or("ask for fewer".into(), |at| format!("ask for fewer, or start at {at}")))]
-    TooManyNodes { total: u32, limit: u32, key: &'static str, passes_at: Option<Time> },
+    #[error("{0}")]
+    OverLimit(Box<crate::rules::Excess>),
+    #[error(transparent)]
+    #[strum(transparent)]
+    Rule(#[from] crate::rules::RuleRefusal),
     #[error(
         "you have {limit} unanswered offers, which is the limit (limits.max_holds); confirm or \
              decline one, or let it expire"
@@ -211,12 +208,13 @@ pub enum RefusalKind {
 impl Refusal {
     /// A stable name for programs, such as `NO_ROOM`.
     pub fn reason(&self) -> &'static str {
-        self.into()
+        if let Self::OverLimit(excess) = self { excess.reason() } else { self.into() }
     }
 
     /// Whether the same would be said of any later start.
     pub(crate) fn is_too_far_ahead(&self) -> bool {
         matches!(self, Self::BeyondHorizon { .. })
+            || matches!(self, Self::OverLimit(excess) if excess.bars_all_later())
     }
 
     pub fn kind(&self) -> RefusalKind {
@@ -255,9 +253,8 @@ impl Refusal {
             }
             RequestIdReused { .. } | UserExists(_) => RefusalKind::AlreadyExists,
             NotOwner { .. } | NotOperator => RefusalKind::Denied,
-            BeyondHorizon { .. } | TooLong { .. } | TooManyNodes { .. } | TooManyHolds { .. } => {
-                RefusalKind::Limit
-            }
+            BeyondHorizon { .. } | OverLimit(_) | TooManyHolds { .. } => RefusalKind::Limit,
+            Rule(refusal) => refusal.kind(),
             NoRoom { .. } | Conflict { .. } | HoldExpired(_) | WrongState { .. } => {
                 RefusalKind::Precondition
             }

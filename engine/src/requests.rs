@@ -95,7 +95,8 @@ impl State {
             };
         // A time typed as `+2h` moves on between the first try and the retry.
         let drift = now - requested_at + Seconds::MINUTE;
-        let same = Terms { timing: first.timing, ..terms.clone() }.unpinned()
+        let project = terms.project.clone().or(first.project.clone());
+        let same = Terms { timing: first.timing, project, ..terms.clone() }.unpinned()
             == first.clone().unpinned()
             && is_later_by_at_most(terms.timing, first.timing, drift);
         match same {

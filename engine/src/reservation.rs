@@ -70,6 +70,9 @@ pub struct Terms {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub title: String,
     pub labels: Labels,
+    /// What it counts against. A request that names none is for its owner's first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub project: Option<crate::rules::ProjectName>,
     #[serde(default, skip_serializing_if = "Sites::is_any")]
     pub sites: Sites,
     pub duration: Seconds,
@@ -107,6 +110,7 @@ impl Terms {
             owner: None,
             title: String::new(),
             labels: Labels::new(),
+            project: None,
             sites: Sites::default(),
             duration,
             pieces_of: None,
@@ -193,6 +197,8 @@ pub enum Status {
     /// On the waiting list, with no claims.
     Waiting,
     Offered,
+    /// Accepted by its owner, and held until a lead answers.
+    AwaitingApproval,
     Scheduled,
     Active,
     /// Between two pieces.
@@ -206,7 +212,8 @@ pub enum Status {
 impl Status {
     /// Whether the reservation holds capacity, or waits for some.
     pub fn is_live(self) -> bool {
-        matches!(self, Self::Waiting | Self::Offered | Self::Scheduled) || self.has_begun()
+        matches!(self, Self::Waiting | Self::Offered | Self::AwaitingApproval | Self::Scheduled)
+            || self.has_begun()
     }
 
     /// Whether it has started, and is not over.
@@ -345,8 +352,13 @@ pub struct Reservation {
     pub placement: Placement,
     pub requested_at: Time,
     pub request_id: Option<String>,
-    /// Set while the reservation is an offer.
+    /// Set while the reservation is an offer, or awaits approval.
     pub hold_until: Option<Time>,
+    /// Set if it is above a threshold.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval: Option<Box<crate::rules::Approval>>,
+    /// By the delay or slowdown that its owner accepted, where the site gives credits for that.
+    pub saved: Millijoules,
     /// Runs from the start. It is final once the reservation is no longer live.
     pub receipt: Option<Receipt>,
     /// Who else may log in.

@@ -136,7 +136,7 @@ impl Draft<'_> {
         let plan = |level: Option<SpeedLevel>, look_around| {
             let duration = level.map_or(terms.duration, |level| level.time_for(terms.duration));
             let slowed = Terms { duration, pace: Pace::of(level), ..terms.clone() };
-            let allowance = state.node_allowance_in(self, applicant);
+            let allowance = state.allowance_in(self, applicant);
             let (placement, burden) = self.plan(&slowed, margins, allowance, look_around).ok()?;
             let is_late = placement.explanation.reason == StartReason::CounterOffer
                 || matches!(terms.timing, Timing::Earliest { .. })

@@ -107,6 +107,9 @@ impl State {
             Change::Confirm | Change::Decline => {
                 with.status == Status::Offered && other.status == Status::Offered
             }
+            Change::Approve | Change::Reject(_) => {
+                [with, other].iter().all(|it| it.status == Status::AwaitingApproval)
+            }
             Change::CancelOnward => other.id > with.id,
             _ => false,
         })

@@ -172,10 +172,7 @@ impl Draft<'_> {
     /// With the most nodes of its range that are no later than the fewest.
     fn widest(&self, terms: Terms, applicant: &Applicant) -> Result<(Terms, Placement), Refusal> {
         let (state, margins) = (self.state, self.state.margins(&terms)?);
-        let plan = |terms: &Terms| {
-            let allowance = state.node_allowance_in(self, applicant);
-            self.plan(terms, margins, allowance, false).map(|(placement, _)| placement)
-        };
+        let plan = |terms: &Terms| self.plan_for(terms, margins, applicant, false);
         let fewest = plan(&terms)?;
         let (Size::Nodes(least), Some(most)) = (terms.size, terms.up_to) else {
             return Ok((terms, fewest));

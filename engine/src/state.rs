@@ -17,6 +17,8 @@ pub struct State {
     /// By node number.
     pub(crate) nodes: Vec<NodeRecord>,
     pub(crate) book: Book,
+    pub(crate) ledgers: crate::rules::Ledgers,
+    pub(crate) hook: Option<Arc<dyn crate::rules::Hook>>,
     pub(crate) requests: Requests,
     pub(crate) agenda: Agenda,
     pub(crate) network: crate::network::Agendas,

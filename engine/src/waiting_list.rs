@@ -1,6 +1,5 @@
 //! Requests that wait for a slot, and the offers that they get when room is freed.
 
-use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::admission::Applicant;
@@ -100,7 +99,7 @@ impl State {
     /// Makes one offer at most. What the list leaves goes back to best-effort bookings.
     pub(crate) fn fill_vacancy(&self, now: Time) -> Vec<Event> {
         let tried = self.core.vacancy.tried;
-        let next = self.book.listed().skip(tried).take(STEP).collect_vec();
+        let next = self.by_credits(now, self.book.listed(), tried..tried + STEP);
         let mut offers = next.iter().zip(tried..);
         let offer = offers.find_map(|(listed, place)| Some((self.offer_slot(now, listed)?, place)));
         let (mut events, due, tried) = match offer {
@@ -125,7 +124,8 @@ impl State {
                 let found = draft.find_place(&Terms { timing, ..terms.clone() }, &applicant, false);
                 let placement = found.ok().filter(|it| !it.is_late())?;
                 self.admit_in(&draft, &applicant, &placement).ok()?;
-                Some((draft, placement))
+                let approval = self.approval_for(&draft, &applicant, &placement);
+                Some((draft, placement, approval))
             })
         };
         // Where the window allows, the start leaves its owner all the time to answer.
@@ -135,7 +135,7 @@ impl State {
             }
             _ => None,
         };
-        let (draft, placement) = unhurried.or_else(|| place(terms.timing))?;
+        let (draft, placement, approval) = unhurried.or_else(|| place(terms.timing))?;
         let Interval { start, end } = placement.booked;
         let hold_until = answer_by.min(start).max(self.hold_until(now, &placement));
         let text = format!(
@@ -147,7 +147,7 @@ impl State {
         events.extend([
             Event::Changed { id, placement: Box::new(self.weighed(placement)) },
             Event::TermsChanged { id, terms },
-            Event::SlotOffered { id, hold_until },
+            Event::SlotOffered { id, hold_until, approval },
             Event::Noticed { id, text },
         ]);
         Some(events)

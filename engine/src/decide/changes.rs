@@ -16,6 +16,7 @@ impl State {
         match (change, over.status) {
             (Change::Confirm | Change::Release, Status::Finished)
             | (Change::Decline | Change::Cancel, Status::Declined | Status::Expired)
+            | (Change::Reject(_), Status::Declined)
             | (Change::Cancel | Change::CancelOnward, Status::Cancelled) => Ok(()),
             (Change::Confirm, Status::Expired) => Err(Refusal::HoldExpired(over.id)),
             _ => Err(wrong_state(over, "it can no longer change, so make a new one")),
@@ -30,6 +31,9 @@ impl State {
         change: Change,
     ) -> Result<Vec<Event>, Refusal> {
         self.check_may_change(actor, reservation, &change)?;
+        if let Some(events) = self.answer_of_lead(now, actor, reservation, &change)? {
+            return Ok(events);
+        }
         if let Some(events) = self.change_across_sites(now, actor, reservation, &change)? {
             return Ok(events);
         }
@@ -46,6 +50,7 @@ impl State {
             (Change::Decline, Status::Offered) => {
                 Ok(self.closing(reservation, Status::Declined, now))
             }
+            (Change::Approve | Change::Reject(_), _) => unreachable!("a lead has been answered"),
             (Change::Decline, _) => Err(wrong_state(reservation, "cancel it instead")),
             (Change::Cancel | Change::CancelOnward, _) => {
                 Ok(self.closing(reservation, Status::Cancelled, now))
@@ -98,7 +103,7 @@ impl State {
         } else if end < now {
             return Err(Refusal::InThePast { what: "end", time: end, now });
         }
-        let applicant = Applicant { actor, owner: &reservation.owner, replaces: Some(id) };
+        let applicant = Applicant::changing(actor, reservation);
         let mut placement = Box::new(placement.ending_at(end)?);
         self.end_circuit(reservation, &mut placement)?;
         let mut draft = Draft::of(self, now);
@@ -136,6 +141,7 @@ impl State {
         change: &Change,
     ) -> Result<(), Refusal> {
         let is_peer = matches!(actor, Actor::Peer(_));
+        let is_lead = self.leads(&actor.name(), reservation.terms.project.as_ref());
         match change {
             _ if self.is_operator(actor) => Ok(()),
             // A peer learns nothing of other bookings, nor of who the users are.
@@ -148,6 +154,8 @@ impl State {
             Change::CommandEnded(_) | Change::Notice(_) => Err(Refusal::NotOperator),
             Change::RemoveTeammate(name) if *name == actor.name() => Ok(()),
             _ if actor.name() == reservation.owner => Ok(()),
+            Change::Approve | Change::Reject(_) => Ok(()),
+            _ if is_lead && !matches!(change, Change::AddTeammate(_)) => Ok(()),
             _ => Err(Refusal::NotOwner { id: reservation.id, owner: reservation.owner.clone() }),
         }
     }

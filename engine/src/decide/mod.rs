@@ -122,7 +122,7 @@ impl State {
             self.place(now, terms, bandwidth, applicant, |terms: &Terms| {
                 let (confined, margins) =
                     (self.confined(applicant.owner, terms)?, self.margins(terms)?);
-                self.plan(now, &confined, margins, self.node_allowance(applicant), holds)
+                self.plan(now, &confined, margins, self.allowance(now, applicant), holds)
             })
         })
         .map(Decision::with_waiting_listed)
@@ -163,7 +163,8 @@ impl State {
         if holds {
             self.check_holds(actor, &owner)?;
         }
-        let applicant = Applicant { actor, owner: &owner, replaces: None };
+        let terms = Terms { project: self.project_for(&owner, &terms)?, ..terms };
+        let applicant = Applicant::new(actor, &owner, &terms);
         let mut draft = Draft::of(self, now);
         let placement = place(&terms, &applicant, &mut draft)?;
         self.admit_in(&draft, &applicant, &placement)?;
@@ -173,10 +174,14 @@ impl State {
             return Err(Refusal::NoRoom { counter_offer: Box::new(placement) });
         }
         let id = ReservationId(self.core.last_id + 1);
-        let reservation = Reservation {
+        let approval = self.approval_for(&draft, &applicant, &placement);
+        let delay = self.notice_of_delay(now, &applicant, &terms, &placement);
+        let mut reservation = Reservation {
             id,
+            approval,
+            saved: self.saved_by(now, &owner, &terms, &placement),
             owner,
-            status: if holds { Status::Offered } else { Status::Scheduled },
+            status: Status::Offered,
             terms: terms.pinned(&self.inventory, &placement),
             requested_at: now,
             request_id,
@@ -184,7 +189,7 @@ impl State {
             placement,
             receipt: None,
             team: Vec::new(),
-            notices: Vec::new(),
+            notices: Vec::from_iter(delay),
             moves: Vec::new(),
             shortened_to: None,
             series: None,
@@ -194,6 +199,9 @@ impl State {
             revision: 0,
             loan: None,
         };
+        if !holds {
+            reservation.accept(now);
+        }
         let mut events = draft.into_events(Cause::Room(id));
         events.push(Event::Booked(Box::new(reservation)));
         Ok(Decision { events, reservation: Some(id) })

@@ -8,6 +8,7 @@ impl State {
             return Ok(Vec::new());
         }
         self.check_links_kept(&site)?;
+        self.check_names(&site.sharing)?;
         let next = Inventory::new(
             Site::clone(&site),
             self.inventory.all_names().to_vec(),

@@ -35,6 +35,7 @@ impl State {
             Ok(placement) => placement.explanation.reason == StartReason::CounterOffer,
             Err(TooLarge { .. } | SliceTooLarge(_) | NoSuchNodes(_) | UnknownLabel { .. }) => true,
             Err(Vm(refusal)) => refusal.is_shortage(),
+            Err(Rule(crate::rules::RuleRefusal::ProjectNodes { .. })) => true,
             Err(refusal) => matches!(refusal, SetAside { .. } | BookedUp { .. }),
         };
         if falls_short && self.may_borrow(actor, terms) { Err(NeedsPeers) } else { alone }
@@ -67,8 +68,9 @@ impl State {
         let is_shared = !parts.is_empty();
         // A link may have ended since its site agreed to hold.
         let is_held = held_until > now && parts.iter().all(|it| self.linked_peer(&it.site).is_ok());
-        let place = |terms: &Terms, _: &Applicant, _: &mut Draft| {
-            let place = |own| self.place_portion(now, terms, &own);
+        let place = |terms: &Terms, applicant: &Applicant, _: &mut Draft| {
+            let terms = self.on_open_nodes(applicant.owner, terms);
+            let place = |own| self.place_portion(now, &terms, &own);
             let placement = own.map_or(Some(Placement::empty(booked)), place).filter(|_| is_held);
             let placement = placement.ok_or(Refusal::NeedsPeers)?;
             let explanation = Explanation { reason, ..placement.explanation };

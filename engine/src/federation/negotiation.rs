@@ -206,7 +206,7 @@ impl Negotiation {
         } else if self.rounds > MOST_ROUNDS {
             return Err(Refusal::Overtaken);
         }
-        let applicant = Applicant { actor: &self.actor, owner: &owner, replaces: None };
+        let applicant = Applicant::new(&self.actor, &owner, terms);
         let round = match &terms.bandwidth {
             Some(bandwidth) => {
                 Round::Path(PathRound::open(state, terms, bandwidth, self.outset)?.into())

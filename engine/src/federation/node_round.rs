@@ -6,6 +6,7 @@ use super::choice::{Bid, Goal, Share, choose};
 use super::negotiation::{Outset, Plan, Verdict};
 use super::{Answer, Message, Portion, Tariff, Want};
 use crate::admission::Applicant;
+use crate::rules::Held;
 use crate::{
     Interval, Objective, PeerName, Policy, Refusal, Seconds, Size, StartReason, State, Terms, Time,
     Timing,
@@ -48,18 +49,20 @@ impl NodeRound {
         if first > last {
             return Err(Refusal::BookedUp { next_start: first });
         }
-        state.check_duration(applicant, duration)?;
         let mut starts = vec![first..=last];
-        if let Some(allowance) = state.node_allowance(applicant) {
-            let allowed = allowance.starts(count(terms.size), duration, first).into_iter();
-            starts = allowed.map(|range| *range.start()..=last.min(*range.end())).collect();
-            if starts.iter().all(RangeInclusive::is_empty) {
-                allowance.check(count(terms.size), Interval::lasting(first, duration), true)?;
+        if let Some(allowance) = state.allowance(outset.now, applicant) {
+            let held = Held::of_nodes(count(terms.size), matches!(terms.size, Size::Nodes(_)));
+            let allowed = allowance.starts(held, duration);
+            let within = allowed.within(Interval::new(first, last + Seconds(1))).into_iter();
+            starts = within.map(|it| it.start..=it.end - Seconds(1)).collect();
+            if starts.is_empty() {
+                allowed.check(first, allowed.first_from(first))?;
             }
         }
         let (objective, margin) = (state.objective(terms), outset.margin);
         let tariff = state.tariff(objective, duration, first..=last);
-        let own = state.quote(outset.now + margin, terms, first..=last);
+        let open = state.on_open_nodes(applicant.owner, terms);
+        let own = state.quote(outset.now + margin, &open, first..=last);
         let own_refusal = own.as_ref().err().cloned();
         let remarks =
             Vec::from_iter(own.iter().map(|quote| format!("this site has {}", quote.stock)));

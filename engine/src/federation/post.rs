@@ -161,8 +161,9 @@ impl State {
         };
         // As at home, a booking whose owner is disabled is closed to the teammates too.
         let team = reservation.team.iter().filter_map(guest);
-        let guests =
-            guest(&reservation.owner).map(|owner| [owner].into_iter().chain(team).collect());
+        let is_approved = reservation.approval.as_ref().is_none_or(|it| it.by.is_some());
+        let owner = guest(&reservation.owner).filter(|_| is_approved);
+        let guests = owner.map(|owner| [owner].into_iter().chain(team).collect());
         Wish::Confirmed { end, guests: guests.unwrap_or_default() }
     }
 

@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use super::Want;
 use crate::admission::Applicant;
+use crate::rules::Held;
 use crate::{
-    Actor, Currency, GridRate, Interval, Millijoules, Objective, PeerName, Refusal, Seconds, State,
-    Terms, Time, Timing,
+    Actor, Currency, GridRate, Interval, Millijoules, Objective, PeerName, Refusal, Seconds, Size,
+    State, Terms, Time, Timing,
 };
 
 /// A quote that would be longer covers only the first part of its window.
@@ -104,16 +105,17 @@ impl State {
     ) -> Result<Quote, Refusal> {
         let (actor, first) = (Actor::Peer(peer.clone()), *starts.start());
         let (owner, terms) = (actor.name(), self.terms_of(want, Timing::At(first))?);
-        let applicant = Applicant { actor: &actor, owner: &owner, replaces: None };
         let terms = self.confined(&owner, &terms)?;
-        self.check_duration(&applicant, want.duration)?;
         self.check_horizon(held_by, first + want.duration)?;
+        let last = (*starts.end()).min(held_by + self.site().limits.horizon);
+        let window = Interval::new(first, last + Seconds(1));
+        let one = Held::of_nodes(1, matches!(want.size, Size::Nodes(_)));
+        let allowance = self.allowance(held_by, &Applicant::new(&actor, &owner, &terms));
+        let limits = allowance.map(|it| it.starts(one, want.duration).ceilings(window));
+        let (stock, mut ceilings) = limits.transpose()?.unwrap_or((u32::MAX, Vec::new()));
+        ceilings.truncate(MOST_OPENINGS);
         let mut quote = self.quote(held_by, &terms, starts)?;
-        if let Some(allowance) = self.node_allowance(&applicant) {
-            let (limit, ceilings) = allowance.ceilings(want.duration, first);
-            quote.stock = quote.stock.min(limit);
-            quote.ceilings = ceilings.take(MOST_OPENINGS).collect();
-        }
+        (quote.stock, quote.ceilings) = (quote.stock.min(stock), ceilings);
         Ok(quote)
     }
 

@@ -57,7 +57,7 @@ impl State {
     }
 
     /// A copy with the whole of the agendas, but only the reservations that a trial reads: those
-    /// that may move, and those that count towards the limits of `actor`.
+    /// that may move, and the offers that `actor` has open.
     fn trial(&self, actor: &Actor, lifted: &[&Reservation]) -> Self {
         let mut trial = Self {
             core: self.core.clone(),
@@ -65,11 +65,12 @@ impl State {
             nodes: self.nodes.clone(),
             agenda: self.agenda.clone(),
             network: self.network.clone(),
+            ledgers: self.ledgers.clone(),
+            hook: self.hook.clone(),
             ..Self::default()
         };
         let owned = self.book.of(&actor.name(), ReservationId(0));
-        let counted =
-            owned.filter(|it| it.status == Status::Offered || it.placement.node_count() > 0);
+        let counted = owned.filter(|it| it.status == Status::Offered);
         for live in counted.chain(lifted.iter().copied()) {
             trial.book.insert(Box::new(live.clone()));
         }
@@ -122,9 +123,7 @@ impl State {
         live: &Reservation,
         placement: &Placement,
     ) -> Result<(), Refusal> {
-        let applicant =
-            Applicant { actor: &Actor::System, owner: &live.owner, replaces: Some(live.id) };
-        self.admit(now, &applicant, placement)
+        self.admit(now, &Applicant::changing(&Actor::System, live), placement)
     }
 }
 
@@ -143,7 +142,7 @@ impl Reservation {
         let is_movable = self.terms.movable
             && self.volume().is_some()
             && !self.placement.traffic.as_ref()?.condition.is_wanting()
-            && self.status != Status::Offered
+            && self.hold_until.is_none()
             && !self.spans_sites();
         is_movable.then_some(by)
     }

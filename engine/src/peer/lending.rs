@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{PeerRefusal, peer_of};
 use crate::refusal::listed;
-use crate::{Claim, NodeSet, Refusal, Seconds, State, Terms};
+use crate::{Claim, NodeSet, Refusal, Seconds, State, Terms, UserName};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Lending {
@@ -36,9 +36,6 @@ pub struct Lendable {
     pub max_duration: Option<Seconds>,
 }
 
-/// A limit, with the key of the site file that sets it.
-pub(crate) type Limit<T> = Option<(T, &'static str)>;
-
 impl Lending {
     fn setting<'a, T>(
         &'a self,
@@ -58,14 +55,15 @@ impl State {
 
     /// What a peer of this name is lent once it is trusted. Any other text gives the general rule.
     pub fn would_lend(&self, peer: &str) -> Lendable {
-        let nodes = match self.site().lending.setting(peer, |rule| rule.nodes.as_ref()) {
+        let max_nodes = self.site().lending.setting(peer, |rule| rule.max_nodes);
+        let nodes: NodeSet = match self.site().lending.setting(peer, |rule| rule.nodes.as_ref()) {
             Some(names) => names.iter().filter_map(|name| self.inventory.id(name)).collect(),
             None => self.inventory.nodes().without(&self.nodes_with_logins()),
         };
         Lendable {
-            nodes,
-            max_nodes: self.most_nodes(Some(peer)).map(|(limit, _)| limit),
-            max_duration: self.longest_booking(Some(peer)).map(|(limit, _)| limit),
+            nodes: nodes.without(&self.closed_to(&super::owner_for(peer), false)),
+            max_nodes: self.site().limits.max_nodes.into_iter().chain(max_nodes).min(),
+            max_duration: self.longest_booking(Some(peer)),
         }
     }
 
@@ -83,30 +81,20 @@ impl State {
         gates.map(|agent| &agent.nodes).collect()
     }
 
-    /// What binds a user, or `peer` as one user.
-    pub(crate) fn most_nodes(&self, peer: Option<&str>) -> Limit<u32> {
-        let site = self.site();
-        let lent = peer.and_then(|peer| site.lending.setting(peer, |rule| rule.max_nodes));
-        stricter([(site.limits.max_nodes, "limits.max_nodes"), (lent, "lending.max_nodes")])
-    }
-
-    /// Like [`Self::most_nodes`].
-    pub(crate) fn longest_booking(&self, peer: Option<&str>) -> Limit<Seconds> {
+    /// Of any user, or of `peer` as one user.
+    pub(crate) fn longest_booking(&self, peer: Option<&str>) -> Option<Seconds> {
         let site = self.site();
         let lent = peer.and_then(|peer| site.lending.setting(peer, |rule| rule.max_duration));
-        stricter([
-            (site.limits.max_duration, "limits.max_duration"),
-            (lent, "lending.max_duration"),
-        ])
+        site.limits.max_duration.into_iter().chain(lent).min()
     }
 
-    /// The terms to plan by: for a peer, among the nodes that it is lent.
+    /// The terms to plan by: clear of other projects' nodes, and for a peer among those it is lent.
     pub(crate) fn confined<'a>(
         &self,
-        owner: &str,
+        owner: &UserName,
         terms: &'a Terms,
     ) -> Result<Cow<'a, Terms>, Refusal> {
-        let Some(lent) = self.open_to(owner)? else { return Ok(Cow::Borrowed(terms)) };
+        let Some(lent) = self.open_to(owner)? else { return self.clear_of_projects(owner, terms) };
         let among = terms.among.as_ref().map_or(lent.clone(), |among| among.intersection(&lent));
         match &terms.among {
             _ if !among.is_empty() => Ok(Cow::Owned(Terms { among: Some(among), ..terms.clone() })),
@@ -134,8 +122,4 @@ impl State {
     fn not_lent(&self, nodes: &NodeSet) -> Refusal {
         PeerRefusal::NotLent(listed(&Vec::from_iter(self.inventory.names(nodes)))).into()
     }
-}
-
-fn stricter<T: Ord>(limits: [(Option<T>, &'static str); 2]) -> Limit<T> {
-    limits.into_iter().filter_map(|(limit, key)| Some((limit?, key))).min()
 }

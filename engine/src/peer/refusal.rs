@@ -48,7 +48,7 @@ pub enum PeerRefusal {
         "{asked} is longer than the {limit} that it lends for ({key}); shorten the booking or ask \
          that site's operator"
     )]
-    TooLongThere { asked: Seconds, limit: Seconds, key: &'static str },
+    TooLongThere { asked: Seconds, limit: Seconds, key: String },
     #[error("its operator takes the part back at {0}; only they can give it a later end")]
     TakenBack(Time),
     /// The sites that are left have too few nodes.
@@ -77,7 +77,9 @@ impl Refusal {
     pub(crate) fn for_borrower(self) -> Self {
         match self {
             Self::UnknownNode { name, .. } => PeerRefusal::NoSuchNodeThere(name).into(),
-            Self::TooLong { asked, limit, key } => {
+            Self::OverLimit(excess) if excess.limit.measure == crate::rules::Measure::Duration => {
+                let [asked, limit] = [excess.asked, excess.limit.most].map(|it| Seconds(it as i64));
+                let key = excess.limit.key.to_string();
                 PeerRefusal::TooLongThere { asked, limit, key }.into()
             }
             other => other,

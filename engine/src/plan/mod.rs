@@ -1,5 +1,6 @@
 //! Turns terms into a placement: the start, by the site's policy, and the nodes that add least.
 
+mod allowed;
 mod pieces;
 mod search;
 mod shared;
@@ -16,9 +17,9 @@ use weights::Cost;
 pub(crate) use weights::Weights;
 
 use crate::accounting::Standing;
-use crate::admission::NodeAllowance;
 use crate::replan::{Burden, Draft};
 use crate::reservation::within;
+use crate::rules::{Allowance, Starts};
 use crate::sleep::HOLD_BACK;
 use crate::{
     Alternative, AlternativeKind, Estimate, Explanation, Fit, Interval, NodeSet, Objective,
@@ -52,8 +53,8 @@ pub(crate) struct Margins {
 struct Planner<'a> {
     search: Search<'a>,
     lead: Seconds,
-    /// The starts that the owner's limits allow, in order.
-    allowed: Vec<RangeInclusive<Time>>,
+    /// The starts that the owner's limits allow. With `None`, all.
+    allowed: Option<Starts<'a>>,
 }
 
 struct Choice {
@@ -71,7 +72,7 @@ impl Draft<'_> {
         &self,
         terms: &Terms,
         margins: Margins,
-        allowance: Option<NodeAllowance>,
+        allowance: Option<Allowance>,
         look_around: bool,
     ) -> Result<(Placement, Burden), Refusal> {
         if terms.pieces_of.is_some() {
@@ -85,19 +86,18 @@ impl Draft<'_> {
         let search = Search::new(self, terms, lead + cleanup)?;
         let (mut first, last) = state.starts_within(now, terms)?.into_inner();
         let duration = terms.duration;
-        let allowed = match &allowance {
-            Some(allowance) => allowance.starts(search.least_nodes(), duration, now),
-            None => vec![now..=Time::NEVER],
-        };
+        let allowed = allowance.as_ref().map(|it| it.starts(search.held(terms, it), duration));
         let planner = Planner { search, lead, allowed };
-        if let Some(allowance) = allowance
-            && planner.allowed_within(first, last.max(first)).next().is_none()
+        if let Some(allowed) = &planner.allowed
+            && let found = allowed.first_from(first)
+            && found.is_none_or(|start| start > last.max(first))
         {
-            allowance.check(
-                planner.search.least_nodes(),
-                Interval::lasting(first, duration),
-                true,
-            )?;
+            let passes = found.map(|it| planner.earliest(it.max(now + lead)));
+            let passes = passes.filter(|&start| planner.allows(start));
+            // Someone who will look at the offer gets that start as a counter-offer.
+            if passes.is_none() || !look_around || state.site().sharing.rules.is_empty() {
+                allowed.check(first, passes)?;
+            }
         }
 
         first = first.max(now + lead);
@@ -169,7 +169,7 @@ impl State {
         now: Time,
         terms: &Terms,
         margins: Margins,
-        allowance: Option<NodeAllowance>,
+        allowance: Option<Allowance>,
         look_around: bool,
     ) -> Result<Placement, Refusal> {
         Ok(Draft::of(self, now).plan(terms, margins, allowance, look_around)?.0)
@@ -221,8 +221,7 @@ impl Planner<'_> {
         let is_window = matches!(terms.timing, Timing::Window { .. });
         let chooses = is_window && first < last && matches!(policy, Policy::Green | Policy::Paper);
         let costs = if chooses { self.costs(first, last) } else { Costs::new() };
-        let only_start = self.allowed_within(first, last).next().filter(|_| first == last);
-        let fixed = only_start.and_then(|_| self.select(first));
+        let fixed = (first == last && self.allows(first)).then(|| self.select(first)).flatten();
         let (start, mut reason) = match costs.first() {
             Some(&(_, best)) => match objective {
                 Objective::Energy => (best, StartReason::LeastEnergy),
@@ -280,24 +279,28 @@ impl Planner<'_> {
         Some(Alternative { kind, start, saving: offer.added - added, footprint: <_>::default() })
     }
 
-    fn allowed_within(&self, first: Time, last: Time) -> impl Iterator<Item = (Time, Time)> {
-        let cut =
-            move |range: &RangeInclusive<Time>| (first.max(*range.start()), last.min(*range.end()));
-        self.allowed.iter().map(cut).filter(|(first, last)| first <= last)
+    fn allows(&self, start: Time) -> bool {
+        self.allowed.as_ref().is_none_or(|allowed| allowed.first_from(start) == Some(start))
     }
 
-    fn earliest(&self, from: Time) -> Time {
-        self.allowed_within(from, Time::NEVER)
-            .find_map(|(first, last)| {
-                Some(self.search.earliest(first - self.lead) + self.lead)
-                    .filter(|&start| start <= last)
-            })
-            .expect("every agenda and every allowance ends free")
+    /// If the limits allow no start that is free, it is one that admission refuses.
+    fn earliest(&self, mut from: Time) -> Time {
+        loop {
+            let allowed = self.allowed.as_ref().and_then(|allowed| allowed.first_from(from));
+            from = self.search.earliest(allowed.unwrap_or(from) - self.lead) + self.lead;
+            if allowed.is_none_or(|allowed| allowed == from) {
+                return from;
+            }
+        }
     }
 
     fn costs(&self, first: Time, last: Time) -> Costs {
-        let allowed = self.allowed_within(first, last);
+        let window = Interval::new(first, last + Seconds(1));
+        let all = || Vec::from_iter(window.overlap(window));
+        let allowed = self.allowed.as_ref().map_or_else(all, |allowed| allowed.within(window));
         let mut costs: Costs = allowed
+            .into_iter()
+            .map(|starts| (starts.start, starts.end - Seconds(1)))
             .flat_map(|(first, last)| self.search.costs(first - self.lead, last - self.lead))
             .map(|(added, start)| (added, start + self.lead))
             .collect();

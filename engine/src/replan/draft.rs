@@ -77,6 +77,11 @@ impl<'a> Draft<'a> {
         }
     }
 
+    /// Where each booking that has moved is, or `None` while it is lifted.
+    pub fn moves(&self) -> impl Iterator<Item = (crate::ReservationId, Option<&Placement>)> {
+        self.moved.iter().map(|moved| (moved.reservation.id, moved.placement.as_deref()))
+    }
+
     /// Takes a booking out of the agenda, and returns where it was.
     pub fn lift(&mut self, reservation: &'a Reservation) -> Rc<Placement> {
         let placement = self.unplace(reservation);
@@ -117,12 +122,12 @@ impl<'a> Draft<'a> {
         let old = &reservation.placement;
         let terms =
             Terms { timing: freedom.timing(old.booked.length()), ..reservation.terms_now() };
-        let allowance =
-            as_owner(reservation, |applicant| self.state.node_allowance_in(self, applicant));
+        let allowance = as_owner(reservation, |applicant| self.state.allowance_in(self, applicant));
         if terms.pieces_of.is_some() {
             let kept = self.state.kept_time(reservation, self.now);
             return self.divide_anew(reservation, kept, freedom.first, allowance);
         }
+        let terms = self.state.on_open_nodes(&reservation.owner, &terms);
         let (new, burden) = self.plan(&terms, old.margins(), allowance, false).ok()?;
         let is_allowed =
             new.explanation.reason != StartReason::CounterOffer && new.booked.start <= freedom.last;
@@ -192,8 +197,8 @@ impl<'a> Draft<'a> {
 
 /// A move is held to the limits of the booking's owner, whoever caused it.
 pub(crate) fn as_owner<T>(reservation: &Reservation, apply: impl FnOnce(&Applicant) -> T) -> T {
-    let Reservation { id, owner, .. } = reservation;
+    let owner = &reservation.owner;
     let actor =
         if *owner == Actor::System.name() { Actor::System } else { Actor::User(owner.clone()) };
-    apply(&Applicant { actor: &actor, owner, replaces: Some(*id) })
+    apply(&Applicant::changing(&actor, reservation))
 }

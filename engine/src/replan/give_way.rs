@@ -38,12 +38,12 @@ impl State {
         reservation: &Reservation,
         now: Time,
     ) -> Option<Freedom> {
-        let Reservation { terms, placement, status, .. } = reservation;
+        let Reservation { terms, placement, .. } = reservation;
         let Timing::Window { after, by } = terms.timing else { return None };
         let kept = self.kept_time(reservation, now);
         let pieces = placement.pieces().skip(placement.division.done);
         let starts = placement.claims.iter().map(|claim| claim.interval.start);
-        if *status == Status::Offered
+        if reservation.hold_until.is_some()
             || !starts.eq(pieces.map(|piece| piece.start))
             || kept.is_some_and(|kept| kept.end == placement.booked.end)
         {

@@ -100,7 +100,7 @@ impl State {
         resize: Resize,
     ) -> Result<Vec<Event>, Refusal> {
         booking.check_revisable(!matches!(resize, Resize::Slice(_)))?;
-        let applicant = Applicant { actor, owner: &booking.owner, replaces: Some(booking.id) };
+        let applicant = Applicant::changing(actor, booking);
         let own = booking.nodes();
         match (resize, booking.terms.size) {
             _ if booking.terms.vms.is_some() => {
@@ -259,7 +259,7 @@ impl State {
         let is_named = onto.is_some();
         let mut terms = booking.terms_on(onto.unwrap_or_else(|| booking.nodes()), is_named);
         terms.timing = timing.unwrap_or(terms.timing);
-        let applicant = Applicant { actor, owner: &booking.owner, replaces: Some(booking.id) };
+        let applicant = Applicant::changing(actor, booking);
         self.place_anew(now, &applicant, booking, terms, timing.unwrap_or(as_it_is))
     }
 

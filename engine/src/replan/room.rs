@@ -27,10 +27,8 @@ impl<'a> Draft<'a> {
         look_around: bool,
     ) -> Result<Placement, Refusal> {
         let (state, margins) = (self.state, self.state.margins(terms)?);
-        let plan = |draft: &Self, look_around| {
-            let allowance = state.node_allowance_in(draft, applicant);
-            Ok(draft.plan(terms, margins, allowance, look_around)?.0)
-        };
+        let plan =
+            |draft: &Self, look_around| draft.plan_for(terms, margins, applicant, look_around);
         let is_late =
             |placement: &Placement| placement.explanation.reason == StartReason::CounterOffer;
         let planned = plan(self, look_around);
@@ -79,7 +77,8 @@ impl<'a> Draft<'a> {
         match state.admit_in(self, applicant, placement) {
             Err(Refusal::Conflict { latest_end }) if !reservation.spans_sites() => {
                 if with_room(self, end) {
-                    return Ok(());
+                    // Those that moved may count against the same limits.
+                    return state.check_limits(self, applicant, placement);
                 }
                 let refused = latest_end.first_where(end, |end| !with_room(&mut self.clone(), end));
                 Err(Refusal::Conflict { latest_end: refused - Seconds(1) })

@@ -86,7 +86,10 @@ impl State {
         if let Some(Event::Booked(reservation)) = decision.events.last_mut() {
             reservation.run = Some(Box::new(Run { job, folder, progress }));
             // Tasks that are late are put off, so even a short run can wait for its answer.
-            reservation.hold_until = reservation.hold_until.map(|_| now + self.site().hold);
+            match on_offer {
+                OnOffer::Hold => reservation.hold_until = Some(now + self.site().hold),
+                _ => reservation.accept(now),
+            }
         }
         Ok(decision)
     }

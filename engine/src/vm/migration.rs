@@ -229,14 +229,11 @@ impl State {
 }
 
 impl Draft<'_> {
-    /// No limit of the owner's binds a move that the site makes for its own sake.
     pub(super) fn admit_move(
         &self,
         reservation: &Reservation,
         placement: &Placement,
     ) -> Result<(), Refusal> {
-        let Reservation { id, owner, .. } = reservation;
-        let applicant = Applicant { actor: &Actor::System, owner, replaces: Some(*id) };
-        self.state.admit_in(self, &applicant, placement)
+        self.state.admit_in(self, &Applicant::changing(&Actor::System, reservation), placement)
     }
 }

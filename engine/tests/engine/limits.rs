@@ -33,12 +33,14 @@ fn an_extension_meets_the_same_limits_as_a_request() {
 fn the_node_limit_refuses_a_fixed_time_and_delays_a_free_one() {
     let mut lab = limited();
     lab.book(at(2, 0, HOUR)).unwrap();
-    let refusal = |total, passes_at| {
-        Err(Refusal::TooManyNodes { total, limit: 2, key: "limits.max_nodes", passes_at })
-    };
-    assert_eq!(lab.book(at(1, 60, 60)), refusal(3, Some(Time(HOUR))));
-    assert_eq!(lab.book(window(1, 60, 0, HOUR)), refusal(3, Some(Time(HOUR))));
-    assert_eq!(lab.book(at(3, 5 * HOUR, 60)), refusal(3, None));
+    let later = Some(rules::Passes::StartingAt(Time(HOUR)));
+    for (terms, passes) in
+        [(at(1, 60, 60), later), (window(1, 60, 0, HOUR), later), (at(3, 5 * HOUR, 60), None)]
+    {
+        let Err(Refusal::OverLimit(it)) = lab.book(terms) else { panic!("it is over the limit") };
+        assert_eq!((it.used + it.asked, it.limit.most, it.passes), (3, 2, passes));
+        assert_eq!(&*it.limit.key, "limits.max_nodes");
+    }
     assert_eq!(span(&lab.book(soon(1, 60)).unwrap()).0, HOUR);
     assert_eq!(span(&lab.book(window(2, 60, 0, 2 * HOUR)).unwrap()).0, HOUR + 60);
     assert_eq!(span(&lab.reserve("b", soon(2, 60), OnOffer::Confirm).unwrap()).0, 0);

@@ -8,6 +8,7 @@ pub(crate) mod levels;
 mod network;
 mod power;
 mod profile;
+mod sharing;
 mod sign_in;
 mod values;
 mod vms;
@@ -36,6 +37,7 @@ use values::{Fault, Setting, optional};
 pub use built_in::{GENERIC_PROFILE, generic as generic_profile};
 pub use changes::{Changes, Difference, changes};
 pub use lending::manager_address;
+pub use sharing::period_in_words;
 pub use vms::{KNOB, SPREADS, mode, spread};
 pub use warnings::warnings;
 pub use write::to_toml;
@@ -134,6 +136,11 @@ struct SiteFile {
     booking: BookingTable,
     power: PowerTable,
     limits: LimitsTable,
+    sharing: sharing::SharingTable,
+    projects: sharing::Tables<sharing::ProjectTable>,
+    periods: sharing::Tables<sharing::PeriodTable>,
+    rules: sharing::Tables<sharing::RuleTable>,
+    exemptions: sharing::Tables<sharing::ExemptionTable>,
     grid: GridTable,
     access: AccessTable,
     sign_in: sign_in::SignInTable,
@@ -242,6 +249,7 @@ impl SiteFile {
         site.power = self.power.rules(&site.groups, &taken)?;
         site.vms = self.vms.check(&taken)?;
         site.lending = self.lending.check(&self.federation, &taken)?;
+        site.sharing = sharing::check(&self, &site, &taken)?;
         Ok(site)
     }
 }

@@ -113,6 +113,7 @@ pub(super) fn rules(site: &Site) -> Vec<(String, Entries)> {
     fixed
         .map(|(head, table)| (head.into(), table))
         .into_iter()
+        .chain(super::sharing::tables(&site.sharing))
         .chain(super::lending::tables(&site.lending))
         .chain(super::sign_in::tables(&site.sign_in))
         .chain(environments)

@@ -17,7 +17,7 @@ impl Api {
         let live = move |ledger: &mut Ledger| {
             let own = ledger.state().reservations_of(&first, ReservationId(0));
             let confirmed =
-                own.filter(|it| !matches!(it.status, Status::Offered | Status::Waiting));
+                own.filter(|it| it.hold_until.is_none() && it.status != Status::Waiting);
             let soonest = confirmed.k_smallest_by_key(MOST_LIVE, |it| it.interval().start);
             Ok((soonest.cloned().collect_vec(), ledger.now()))
         };

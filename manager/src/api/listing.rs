@@ -70,9 +70,13 @@ impl Query {
     }
 
     fn over(&self, outlet: &Outlet) -> Result<Page, Failure> {
-        use ReservationState::{Active, Offered, Scheduled, Suspended, Waiting};
-        let is_live =
-            |state| matches!(state, &(Waiting | Offered | Scheduled | Active | Suspended));
+        use ReservationState::{Active, AwaitingApproval, Offered, Scheduled, Suspended, Waiting};
+        let is_live = |state| {
+            matches!(
+                state,
+                &(Waiting | Offered | AwaitingApproval | Scheduled | Active | Suspended)
+            )
+        };
         if !self.states.is_empty() && self.states.iter().all(is_live) {
             return Ok(Page::default());
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use eridis_engine::network::{self, Condition, LinkStatus};
-use eridis_engine::{Actor, Command, PowerState, ReservationId, State, Status, Time};
+use eridis_engine::{Actor, Command, PowerState, ReservationId, State, Time};
 use eridis_proto::v1::network_service_server::NetworkService;
 use eridis_proto::v1::*;
 use itertools::Itertools;
@@ -39,9 +39,7 @@ impl NetworkService for Api {
         let at = terms::time("at", at)?.unwrap_or(Time::LONG_AGO);
         let read = self.writer.run(move |ledger| {
             let booked = ledger.state().reservations(ReservationId(0)).filter(|it| {
-                it.placement.traffic.is_some()
-                    && it.status != Status::Offered
-                    && it.interval().end > at
+                it.placement.traffic.is_some() && it.hold_until.is_none() && it.interval().end > at
             });
             let first = booked.k_smallest_by_key(MOST_LISTED, |it| (it.interval().start, it.id));
             Ok(first.cloned().collect_vec())

@@ -112,7 +112,7 @@ impl Api {
         }
         let mut after = self.get(id).await?;
         let failed = match (change, after.status, after.hold_until) {
-            (Change::Confirm, _, Some(until)) => format!(
+            (Change::Confirm, State::Offered, Some(until)) => format!(
                 "it is not confirmed yet: {}. That is tried again until the offer lapses at \
                  {until}; see `eridis show {id}`, or decline it",
                 cause(&after, &faults)

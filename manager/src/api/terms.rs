@@ -76,6 +76,7 @@ pub fn terms(request: ReserveRequest, inventory: &Inventory) -> Result<Terms, St
         owner: (!request.owner.is_empty()).then(|| request.owner.into()),
         title: title(&request.title),
         labels,
+        project: (!request.project.is_empty()).then(|| request.project.into()),
         sites: <_>::default(),
         duration,
         pieces_of,

@@ -94,6 +94,13 @@ pub fn reservation(reservation: &Reservation, inventory: &Inventory) -> v1::Rese
         series: reservation.series.as_deref().map(super::options::series),
         release_at: (reservation.activity.as_ref().filter(|_| reservation.status.is_live()))
             .and_then(|activity| time(activity.release_at?)),
+        project: reservation.terms.project.as_deref().unwrap_or_default().into(),
+        approval: reservation.approval.as_ref().map(|approval| v1::Approval {
+            reason: approval.reason.clone(),
+            by: approval.by.as_deref().unwrap_or_default().into(),
+        }),
+        credits_wh: (inventory.site().sharing.credits_last)
+            .map_or(0.0, |_| reservation.credits().watt_hours().max(0.0)),
         revision: reservation.revision,
         requested_at: time(reservation.requested_at),
         request_id: reservation.request_id.clone().unwrap_or_default(),
@@ -211,6 +218,7 @@ pub fn state(status: Status) -> v1::ReservationState {
     match status {
         Status::Waiting => v1::ReservationState::Waiting,
         Status::Offered => v1::ReservationState::Offered,
+        Status::AwaitingApproval => v1::ReservationState::AwaitingApproval,
         Status::Scheduled => v1::ReservationState::Scheduled,
         Status::Active => v1::ReservationState::Active,
         Status::Suspended => v1::ReservationState::Suspended,

@@ -247,6 +247,7 @@ impl Ledger {
             Amended { id, amendment } => effects.push(Effect::Amended(*id, amendment.clone())),
             Booked(_)
             | Confirmed(_)
+            | Approved { .. }
             | Changed { .. }
             | Moved { .. }
             | Started(_)

@@ -141,7 +141,7 @@ impl Bar {
         visitor: &Visitor,
     ) -> Self {
         let tone = match bar.state() {
-            ReservationState::Offered => "amber held".into(),
+            ReservationState::Offered | ReservationState::AwaitingApproval => "amber held".into(),
             _ if bar.owner == visitor.name => "green own".into(),
             _ => format!("hue{}", bar.owner.bytes().map(u32::from).sum::<u32>() % HUES),
         };

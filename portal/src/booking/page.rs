@@ -82,7 +82,11 @@ impl Booking<'_> {
     fn is_live(&self) -> bool {
         matches!(
             self.booking.state(),
-            State::Offered | State::Scheduled | State::Active | State::Suspended
+            State::Offered
+                | State::AwaitingApproval
+                | State::Scheduled
+                | State::Active
+                | State::Suspended
         )
     }
 

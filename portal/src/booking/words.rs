@@ -12,6 +12,7 @@ pub fn state(state: ReservationState) -> (&'static str, &'static str) {
     match state {
         ReservationState::Waiting => ("grey", "Waiting"),
         ReservationState::Offered => ("amber", "Held"),
+        ReservationState::AwaitingApproval => ("amber", "Awaiting approval"),
         ReservationState::Scheduled => ("blue", "Scheduled"),
         ReservationState::Active => ("green", "Running"),
         ReservationState::Suspended => ("amber", "Suspended"),

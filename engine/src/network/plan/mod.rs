@@ -37,8 +37,7 @@ impl State {
             (Demand::Circuit(rate), _) => self.place_both(&planner, terms, *rate, nodes)?,
             (Demand::Transfer { volume, max_rate }, Size::Nodes(0)) => {
                 let limit = self.longest_booking(peer_of(applicant.owner));
-                let longest =
-                    limit.filter(|_| !self.is_operator(applicant.actor)).map(|(limit, _)| limit);
+                let longest = limit.filter(|_| !self.is_operator(applicant.actor));
                 self.place_transfer(&planner, terms.timing, *volume, max_rate, longest)?
             }
             (Demand::Transfer { .. }, _) => return Err(NetworkRefusal::TransferWithNodes.into()),

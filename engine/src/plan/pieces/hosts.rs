@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use super::hours::Wanted;
 use crate::replan::Draft;
+use crate::rules::{Allowance, Held};
 use crate::{Interval, NodeSet, Seconds, Time};
 
 /// How many sets of nodes are tried.
@@ -123,15 +124,14 @@ pub(super) fn common(one: &[Interval], other: &[Interval]) -> Vec<Interval> {
     one.iter().flat_map(overlaps).collect()
 }
 
-/// The stretches that `allowance` leaves for `count` more nodes within `window`.
+/// The stretches within `window` in which `allowance` has room for `held`.
 pub(super) fn allowed(
-    allowance: Option<&crate::admission::NodeAllowance>,
-    count: u32,
+    allowance: Option<&Allowance>,
+    held: Held,
     window: Interval,
 ) -> Vec<Interval> {
-    let Some(allowance) = allowance else { return Vec::from_iter(window.overlap(window)) };
-    let seconds = allowance.starts(count, Seconds(1), window.start).into_iter();
-    seconds
-        .filter_map(|it| Interval::new(*it.start(), *it.end() + Seconds(1)).overlap(window))
-        .collect()
+    match allowance {
+        Some(allowance) if !window.is_empty() => allowance.starts(held, Seconds(1)).within(window),
+        _ => Vec::from_iter(window.overlap(window)),
+    }
 }

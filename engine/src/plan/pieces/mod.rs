@@ -10,8 +10,8 @@ use self::hours::Wanted;
 use self::price::Bill;
 use super::search::Search;
 use super::{Margins, Weights};
-use crate::admission::NodeAllowance;
 use crate::replan::{Burden, Draft};
+use crate::rules::{Allowance, Held, Usage};
 use crate::{
     Estimate, Explanation, Interval, Millijoules, NodeChoice, NodeSet, Placement, Policy, Refusal,
     Reservation, Seconds, Size, StartReason, Terms, Time, Timing,
@@ -64,14 +64,20 @@ impl Draft<'_> {
     pub(super) fn divide(
         &self,
         terms: &Terms,
-        allowance: Option<NodeAllowance>,
+        allowance: Option<Allowance>,
     ) -> Result<(Placement, Burden), Refusal> {
         let (state, (least, by)) = (self.state, terms.divisible()?);
         let search = Search::new(self, terms, Seconds::ZERO)?;
         let pools = search.pools.iter().map(|pool| pool.matching(&pool.class.nodes).into_owned());
         let (pool, count) = (pools.collect_vec().iter().collect(), search.need);
         let first = *state.starts_within(self.now, terms)?.start();
-        let allowed = |end| hosts::allowed(allowance.as_ref(), count, Interval::new(first, end));
+        let held = allowance.as_ref().map(|it| search.held(terms, it)).unwrap_or_default();
+        let allowed = |end| hosts::allowed(allowance.as_ref(), held, Interval::new(first, end));
+        let passes = |trial: &Trial| {
+            allowance
+                .as_ref()
+                .is_none_or(|it| it.excess(&Usage::even(&trial.pieces, held)).is_none())
+        };
         let mut divider = Divider::new(self, terms, terms.duration, least);
 
         // The planner of single bookings is exact, so no division is chosen that is worse than none.
@@ -81,7 +87,8 @@ impl Draft<'_> {
         let best_by = |divider: &Divider, end| {
             let whole = in_one.iter().filter(|whole| whole.booked.end <= end);
             let whole = whole.map(|it| divider.trial(it.nodes(), vec![it.booked], None));
-            divider.best(whole.chain(divider.trials_among(&pool, count, &allowed(end))))
+            divider
+                .best(whole.chain(divider.trials_among(&pool, count, &allowed(end))).filter(passes))
         };
         let (trial, reason) = match best_by(&divider, by) {
             Some(trial) if divider.saves => (trial, StartReason::Divided),
@@ -115,7 +122,7 @@ impl Draft<'_> {
         reservation: &Reservation,
         kept: Option<Interval>,
         first: Time,
-        allowance: Option<NodeAllowance>,
+        allowance: Option<Allowance>,
     ) -> Option<(Placement, Burden)> {
         let (old, terms) = (&reservation.placement, &reservation.terms);
         let (least, by) = terms.divisible().ok()?;
@@ -137,8 +144,11 @@ impl Draft<'_> {
                 .map_or(from, |it| it.start + Seconds(1)),
         );
         let end = self.deployments_on(&nodes).filter(|&at| at >= from).fold(by, Time::min);
-        let allowed =
-            hosts::allowed(allowance.as_ref(), nodes.len(), Interval::new(from_anew, end));
+        let allowed = hosts::allowed(
+            allowance.as_ref(),
+            Held::of_nodes(nodes.len(), true),
+            Interval::new(from_anew, end),
+        );
         let free = self.free_together(&nodes, &allowed);
         let divider = Divider::new(self, terms, left, least);
         let room = kept.and(free.first()).filter(|stretch| stretch.start == from);
