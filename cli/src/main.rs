@@ -40,6 +40,7 @@ mod serve;
 mod signals;
 mod site;
 mod status;
+mod tasks;
 mod team;
 mod times;
 mod tokens;
@@ -100,6 +101,12 @@ enum Command {
     Access(access::Command),
     /// Replay a log of jobs or of transfers, and see what Eridis would have saved
     Replay(Box<replay::Args>),
+    /// Plan tasks that depend on each other
+    #[command(subcommand, after_help = "Example:\n  eridis workflow plan steps.toml")]
+    Workflow(tasks::workflow::Command),
+    /// Plan independent tasks on unlike machines
+    #[command(subcommand, after_help = "Example:\n  eridis batch plan times.csv")]
+    Batch(tasks::batch::Command),
     /// Measure how fast a private manager books
     Bench(bench::Command),
     /// Print a completion script for a shell
@@ -228,6 +235,8 @@ fn main() -> ExitCode {
     let (one_thread, all_cores) = (Builder::new_current_thread, Builder::new_multi_thread);
     let outcome = match command {
         Command::Replay(args) => replay::run(*args, json),
+        Command::Workflow(command) => tasks::workflow::run(command, json),
+        Command::Batch(command) => tasks::batch::run(command, json),
         Command::Access(command) => access::run(command, json),
         Command::Demo(args) => block_on(all_cores(), demo::run(args, json)),
         Command::Serve(args) => block_on(all_cores(), serve::run(args, json)),

@@ -43,6 +43,8 @@ pub struct Site {
     pub scaling: bool,
     pub vms: crate::vm::VmRules,
     pub groups: Vec<NodeGroup>,
+    /// Of the link to the store that holds the files of workflows.
+    pub storage_rate: Option<crate::Rate>,
     pub network: Network,
 }
 
@@ -70,6 +72,7 @@ impl Default for Site {
             scaling: true,
             vms: <_>::default(),
             groups: Vec::new(),
+            storage_rate: None,
             network: Network::default(),
         }
     }
@@ -138,6 +141,10 @@ pub struct NodeGroup {
     pub names: Vec<String>,
     pub profile: String,
     pub capacity: Amount,
+    /// At least one, and no more than the cores.
+    pub sockets: Option<u32>,
+    /// How fast a node reads and writes the files of workflows.
+    pub io_rate: Option<crate::Rate>,
     pub labels: Labels,
     /// How users reach a node. `{node}` stands for its name.
     pub address: Option<String>,

@@ -1,6 +1,7 @@
 //! Files in, engine values out.
 
 pub mod bookings;
+pub mod batch;
 mod calendar;
 mod error;
 pub mod hostlist;
@@ -17,5 +18,6 @@ mod table;
 pub mod topology;
 pub mod trace;
 pub mod typed;
+pub mod workflow;
 
 pub use error::{FileError, Invalid};

@@ -25,6 +25,11 @@ impl Row {
         bare(self.cells.get(column).unwrap_or_default())
     }
 
+    /// With the quotes at its ends, which a command may need. Empty past the end of the row.
+    pub fn as_typed(&self, column: usize) -> &str {
+        self.cells.get(column).unwrap_or_default().trim()
+    }
+
     /// Mends the cell in `column`, if it was split at commas between square brackets.
     pub fn with_brackets_joined(self, column: usize) -> Self {
         let is_open = |cell: &str| cell.rfind('[') > cell.rfind(']');

@@ -37,6 +37,8 @@ pub(crate) fn assume(trace: &Trace) -> Result<(Site, String), Error> {
     );
     let group = NodeGroup {
         address: None,
+        sockets: None,
+        io_rate: None,
         names: (1..=nodes).map(|number| format!("n{number}")).collect(),
         profile: GENERIC_PROFILE.into(),
         capacity: Amount { cores, ..Amount::default() },

@@ -24,6 +24,7 @@ mod namespaces;
 mod overflow;
 mod peers;
 mod pieces;
+mod planning;
 mod portal;
 mod power;
 mod prompt;

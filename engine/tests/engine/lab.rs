@@ -29,6 +29,8 @@ pub fn group(prefix: &str, count: u32, profile: &str) -> NodeGroup {
         capacity: Amount { cores: 8, gpus: 0, memory: 64, disk: 0 },
         labels: Labels::new(),
         address: None,
+        sockets: None,
+        io_rate: None,
         power: Some(PowerDriver::simulated()),
     }
 }

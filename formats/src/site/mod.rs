@@ -10,8 +10,8 @@ mod power;
 mod profile;
 mod sharing;
 mod sign_in;
-mod values;
 mod vms;
+pub(crate) mod values;
 mod warnings;
 pub(crate) mod write;
 
@@ -77,10 +77,7 @@ pub fn parse(text: &str, origin: &str) -> Result<Site, FileError> {
 fn parse_in(text: &str, origin: &str, folder: Folder) -> Result<Site, FileError> {
     let site =
         toml::from_str(text).map_err(Fault::from).and_then(|file: SiteFile| file.check(folder));
-    site.map_err(|Fault { at, cause }| {
-        let breaks = |at| text.bytes().take(at).filter(|&byte| byte == b'\n').count() as u64;
-        FileError::new(origin, at.map(|at| breaks(at) + 1), cause)
-    })
+    site.map_err(|fault| fault.in_file(text, origin))
 }
 
 /// One of [`POLICIES`]. Only the timer uses `idle_timeout`.
@@ -143,6 +140,7 @@ struct SiteFile {
     exemptions: sharing::Tables<sharing::ExemptionTable>,
     grid: GridTable,
     access: AccessTable,
+    storage: StorageTable,
     sign_in: sign_in::SignInTable,
     federation: FederationTable,
     lending: LendingTable,
@@ -172,6 +170,12 @@ struct AccessTable {
     trust_directory: Option<Setting>,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a [storage] table")]
+struct StorageTable {
+    rate: Option<Setting>,
+}
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "an [environments.NAME] table")]
 struct EnvironmentTable {
@@ -196,6 +200,8 @@ struct NodesTable {
     memory: Option<Setting>,
     disk: Option<Setting>,
     gpus: Option<Setting>,
+    sockets: Option<Setting>,
+    io_rate: Option<Setting>,
     #[serde(default)]
     labels: BTreeMap<String, Setting>,
     address: Option<Setting>,
@@ -218,6 +224,7 @@ impl SiteFile {
         site.policy = self.power.policy()?.unwrap_or(site.policy);
         site.trust_directory =
             optional(&self.access.trust_directory, Setting::flag)?.unwrap_or(false);
+        site.storage_rate = optional(&self.storage.rate, Setting::positive_rate)?;
         site.sign_in = self.sign_in.check()?;
         site.environments = self.environments.iter().map(environment).collect::<Result<_, _>>()?;
         site.limits = self.limits.check()?;
@@ -332,6 +339,8 @@ impl NodesTable {
         };
         Ok(NodeGroup {
             capacity,
+            sockets: optional(&self.sockets, |sockets| sockets.whole(1..=capacity.cores))?,
+            io_rate: optional(&self.io_rate, Setting::positive_rate)?,
             labels: self.labels()?,
             address: optional(&self.address, |pattern| address(pattern, &names))?,
             power: self

@@ -1,4 +1,4 @@
-//! Single values of a site file, each checked with its place in hand.
+//! Single values of a site file or a file of steps, each checked with its place in hand.
 
 use std::ops::RangeInclusive;
 
@@ -8,14 +8,21 @@ use toml::{Spanned, Value};
 
 use super::LONGEST_TEXT;
 use crate::error::{quoted, suggest};
-use crate::{Invalid, hostlist, typed};
+use crate::{FileError, Invalid, hostlist, typed};
 
 const LARGEST_SIZE: u64 = 1 << 60;
 
-pub(super) struct Fault {
+pub(crate) struct Fault {
     /// In bytes from the start of the file.
     pub at: Option<usize>,
     pub cause: String,
+}
+
+impl Fault {
+    pub fn in_file(self, text: &str, origin: &str) -> FileError {
+        let breaks = |at| text.bytes().take(at).filter(|&byte| byte == b'\n').count() as u64;
+        FileError::new(origin, self.at.map(|at| breaks(at) + 1), self.cause)
+    }
 }
 
 impl From<toml::de::Error> for Fault {
@@ -38,9 +45,9 @@ impl From<toml::de::Error> for Fault {
 
 #[derive(Deserialize)]
 #[serde(transparent)]
-pub(super) struct Setting(Spanned<Value>);
+pub(crate) struct Setting(Spanned<Value>);
 
-pub(super) fn optional<T>(
+pub(crate) fn optional<T>(
     setting: &Option<Setting>,
     check: impl FnOnce(&Setting) -> Result<T, Fault>,
 ) -> Result<Option<T>, Fault> {

@@ -100,6 +100,7 @@ pub(super) fn rules(site: &Site) -> Vec<(String, Entries)> {
         ("limits", limits),
         ("power", power),
         ("grid", super::grid::entries(&site.grid)),
+        ("storage", entries([("rate", site.storage_rate.and_then(network::write::rate))])),
         ("access", entries([("trust_directory", value(*trust_directory))])),
     ];
     let environments = site.environments.iter().map(|(name, &deploy)| {
@@ -158,6 +159,10 @@ pub(super) fn of_group(group: &NodeGroup) -> Entries {
     [
         entries([("profile", value(group.profile.clone()))]),
         hardware(group.capacity, &group.labels, group.address.clone()),
+        entries([
+            ("sockets", group.sockets.and_then(value)),
+            ("io_rate", group.io_rate.and_then(network::write::rate)),
+        ]),
         entries([("power", group.power.as_ref().and_then(driver))]),
     ]
     .concat()

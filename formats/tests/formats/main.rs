@@ -1,3 +1,4 @@
+mod batch;
 mod datasets;
 mod hostlist;
 mod import;
@@ -11,6 +12,7 @@ mod ssh_key;
 mod topology;
 mod trace;
 mod typed;
+mod workflow;
 
 use jiff::tz::TimeZone;
 use tempfile::NamedTempFile;

@@ -68,6 +68,8 @@ pub fn site(nodes: u32) -> Site {
     };
     let group = NodeGroup {
         address: None,
+        sockets: None,
+        io_rate: None,
         names: (1..=nodes).map(|number| format!("n{number}")).collect(),
         profile: "plain".into(),
         capacity: Amount { cores: 8, ..Amount::default() },

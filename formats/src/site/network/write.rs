@@ -78,7 +78,7 @@ fn link(Link { ends: [from, to], capacity: [out, back], ports, .. }: &Link) -> E
     ])
 }
 
-fn rate(rate: Rate) -> Option<Value> {
+pub fn rate(rate: Rate) -> Option<Value> {
     let units = [("Gb/s", 1_000_000_000), ("Mb/s", 1_000_000), ("kb/s", 1_000), ("b/s", 1)];
     in_units(rate.0.unsigned_abs(), &units).or(value("0"))
 }
