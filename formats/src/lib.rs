@@ -1,7 +1,7 @@
 //! Files in, engine values out.
 
-pub mod bookings;
 pub mod batch;
+pub mod bookings;
 mod calendar;
 mod error;
 pub mod hostlist;

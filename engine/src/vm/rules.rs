@@ -20,8 +20,20 @@ impl Flavor {
 }
 
 /// Guyon's knob: the flavour below the need, the one that covers it, or the one above.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
-#[strum(serialize_all = "snake_case")]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantNames,
+)]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 pub enum Mode {
     Efficient,
     #[default]

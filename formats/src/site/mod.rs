@@ -10,8 +10,8 @@ mod power;
 mod profile;
 mod sharing;
 mod sign_in;
-mod vms;
 pub(crate) mod values;
+mod vms;
 mod warnings;
 pub(crate) mod write;
 
