@@ -37,6 +37,7 @@ mod revise;
 mod runs;
 mod series;
 mod serve;
+mod sharing;
 mod signals;
 mod site;
 mod status;
@@ -164,6 +165,8 @@ enum Call {
     Explain { id: String },
     /// Wait until a booking is active with its nodes ready, or finished
     Wait(wait::Args),
+    #[command(flatten)]
+    Sharing(sharing::Command),
     /// Let other users in on a booking
     #[command(subcommand, after_help = "Example:\n  eridis team add 12 genomics")]
     Team(team::Command),
@@ -296,6 +299,7 @@ async fn call(command: Call, json: bool) -> anyhow::Result<()> {
         Call::List(args) => list::run(client, args).await,
         Call::Explain { id } => explain::run(client, id).await,
         Call::Wait(args) => wait::run(client, args).await,
+        Call::Sharing(command) => sharing::run(client, command).await,
         Call::Team(command) => team::run(client, command).await,
         Call::Output { id, task } => team::print_output(client, id, task.unwrap_or_default()).await,
         Call::Tasks { id } => runs::tasks::run(client, id).await,

@@ -74,6 +74,7 @@ pub fn details(reservation: &Reservation) -> String {
     rows.extend(
         reservation.borrowed.iter().map(|part| ("Borrowed", part_to_text(part, reservation))),
     );
+    rows.extend(crate::sharing::rows(reservation));
     rows.extend(usage(reservation));
     for (name, receipt) in [("So far", reservation.so_far), ("Receipt", reservation.receipt)] {
         rows.extend(receipt.map(|receipt| (name, receipt_to_text(receipt))));

@@ -141,6 +141,9 @@ impl Start {
 
 #[derive(clap::Args, Default)]
 pub struct Answering {
+    /// Count it against this project of yours [default: your first, by name]
+    #[arg(long, value_name = "NAME")]
+    project: Option<String>,
     /// Make the command safe to repeat: the same id gives the same reservation
     #[arg(long, value_name = "ID")]
     request_id: Option<String>,
@@ -174,10 +177,11 @@ pub async fn book(
     terms: ReserveRequest,
     answering: Answering,
 ) -> anyhow::Result<()> {
-    let Answering { request_id, yes, hold } = answering;
+    let Answering { project, request_id, yes, hold } = answering;
     let asks = !yes && !hold && output::can_ask();
     let request_id = request_id.unwrap_or_else(new_request_id);
-    let request = ReserveRequest { request_id, confirm: yes, ..terms };
+    let project = project.unwrap_or_default();
+    let request = ReserveRequest { project, request_id, confirm: yes, ..terms };
     let offer = send(client, &request).await?;
     let answered = match (request.confirm, asks) {
         (true, _) => booked(client, offer).await?,

@@ -9,6 +9,7 @@ mod directory;
 mod energy;
 mod error;
 mod federation;
+mod hook;
 mod listener;
 mod peers;
 mod reconciler;

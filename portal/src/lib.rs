@@ -8,6 +8,7 @@ mod energy;
 mod grid;
 mod health;
 mod labels;
+mod limits;
 mod metrics;
 mod network;
 mod nodes;
@@ -41,6 +42,7 @@ fn pages() -> Routes {
         .merge(runs::routes())
         .merge(sign_in::routes())
         .merge(profile::routes())
+        .merge(limits::routes())
         .merge(energy::routes())
         .merge(nodes::routes())
         .merge(network::routes())

@@ -31,6 +31,7 @@ use crate::v1::presence_service_client::PresenceServiceClient;
 use crate::v1::profile_service_client::ProfileServiceClient;
 use crate::v1::reservation_service_client::ReservationServiceClient;
 use crate::v1::run_service_client::RunServiceClient;
+use crate::v1::sharing_service_client::SharingServiceClient;
 use crate::v1::sign_in_service_client::SignInServiceClient;
 use crate::v1::site_service_client::SiteServiceClient;
 use crate::v1::task_service_client::TaskServiceClient;
@@ -91,6 +92,10 @@ impl Connection {
 
     pub fn attendance(&self) -> AttendanceServiceClient<Transport> {
         AttendanceServiceClient::new(self.0.clone()).max_decoding_message_size(LARGEST_REPLY)
+    }
+
+    pub fn sharing(&self) -> SharingServiceClient<Transport> {
+        SharingServiceClient::new(self.0.clone()).max_decoding_message_size(LARGEST_REPLY)
     }
 
     pub fn peers(&self) -> PeerServiceClient<Transport> {

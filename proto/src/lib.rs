@@ -11,6 +11,7 @@ mod pinned;
 mod runs;
 mod scaling;
 mod series;
+mod sharing;
 pub mod token;
 
 pub use connection::{

@@ -7,6 +7,7 @@ mod pages;
 mod private;
 mod readings;
 mod relay;
+mod rules;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -56,6 +57,10 @@ enum Other {
     Federation(federation::Args),
     /// Measure how fast circuits and transfers are offered on a topology
     Network(network::Args),
+    /// Measure what projects, limits and the hook cost, against a plain site
+    Rules(rules::Args),
+    #[command(hide = true)]
+    Hook,
 }
 
 #[derive(Clone, Copy, Default, clap::Args, Serialize)]
@@ -112,6 +117,8 @@ pub async fn run(command: Command, json: bool) -> anyhow::Result<()> {
         Some(Other::Federation(args)) => return federation::run(args, json).await,
         Some(Other::Network(args)) => return network::run(args, json).await,
         Some(Other::Pages(args)) => return pages::run(args, json).await,
+        Some(Other::Rules(args)) => return rules::run(args, json).await,
+        Some(Other::Hook) => return rules::allow_all(),
         None => {}
     }
     let report = with_manager(args.nodes, async |manager| measure(manager, args).await).await?;
@@ -155,15 +162,30 @@ async fn drain(
     client: &Connection,
     queue: &RefCell<impl Iterator<Item = ReserveRequest>>,
 ) -> Result<Vec<Reply>, Status> {
+    let requests = std::iter::from_fn(|| queue.borrow_mut().next());
+    drain_as(client, &RefCell::new(requests.map(|request| (None, request)))).await
+}
+
+/// A request with a token is sent with that, in place of the client's own.
+async fn drain_as(
+    client: &Connection,
+    queue: &RefCell<impl Iterator<Item = (Option<String>, ReserveRequest)>>,
+) -> Result<Vec<Reply>, Status> {
     let (mut api, mut replies) = (client.reservations(), Vec::new());
-    for request in std::iter::from_fn(|| queue.borrow_mut().next()) {
+    for (token, request) in std::iter::from_fn(|| queue.borrow_mut().next()) {
+        if let Some(token) = token {
+            api = client.with_token(&token).reservations();
+        }
         let sent = Instant::now();
         let outcome = api.reserve(request).await;
         let took = sent.elapsed();
         let refusal = match outcome {
             Ok(_) => None,
             Err(status)
-                if matches!(status.code(), Code::FailedPrecondition | Code::InvalidArgument) =>
+                if matches!(
+                    status.code(),
+                    Code::FailedPrecondition | Code::InvalidArgument | Code::ResourceExhausted
+                ) =>
             {
                 Some(errors::reason(&status).ok_or(status)?)
             }

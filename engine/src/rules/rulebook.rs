@@ -139,7 +139,7 @@ impl Limit {
     }
 
     /// Such as " during nights", or nothing.
-    pub(super) fn when_in_words(&self) -> String {
+    pub fn when_in_words(&self) -> String {
         self.rule.when.as_ref().map(|when| format!(" {when}")).unwrap_or_default()
     }
 }

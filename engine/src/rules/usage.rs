@@ -6,7 +6,8 @@ use itertools::Itertools;
 
 use super::Measure;
 use super::calendar::joined;
-use crate::{Class, Interval, Inventory, Load, Placement, Share, SpeedLevel, Time};
+use crate::reservation::within;
+use crate::{Claim, Class, Interval, Inventory, Load, Placement, Share, SpeedLevel, Time};
 
 /// At one instant.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -108,7 +109,7 @@ impl Usage {
 
     pub fn of(inventory: &Inventory, placement: &Placement) -> Self {
         let (mut parts, mut slices) = (Vec::new(), Vec::new());
-        for claim in placement.claims_in_use() {
+        for claim in counted_claims(placement) {
             for (_, class, nodes) in inventory.split(&claim.nodes) {
                 let mut each = Held::on(class, claim.share, placement.level);
                 if claim.share != Share::Whole {
@@ -183,4 +184,20 @@ impl Usage {
         self.peak().most(other.peak()) != other.peak()
             || totals.into_iter().any(|measure| total(self, measure) > total(other, measure))
     }
+}
+
+/// A VM that migrates has two claims for a while, and counts once: where it is going.
+fn counted_claims(placement: &Placement) -> Vec<Claim> {
+    let Some(vms) = &placement.vms else { return placement.claims_in_use() };
+    let stays = vms.past.iter().map(|stay| (stay.index, &stay.claim));
+    let indexes = (0..vms.machines.len() as u32).chain(vms.migrations.iter().map(|it| it.index));
+    let mut left = vec![placement.booked; vms.machines.len()];
+    let oldest_first = stays.chain(indexes.zip(&placement.claims)).collect_vec();
+    let counted = oldest_first.into_iter().rev().flat_map(|(index, claim)| {
+        let left = &mut left[index as usize];
+        let part = within(std::slice::from_ref(claim), *left);
+        left.end = left.end.min(claim.interval.start);
+        part
+    });
+    counted.collect()
 }

@@ -214,6 +214,8 @@ impl State {
     ) -> Result<(), Refusal> {
         let mut placement = reservation.placement.clone();
         placement.follow(tasks, reservation.status.has_begun(), now);
+        let so_far = within(&placement.claims, Interval::new(placement.booked.start, now));
+        placement.division.past.extend(so_far);
         placement.claims = within(&placement.claims, Interval::new(now, Time::NEVER));
         let aside = self.nodes_aside();
         placement.claims.retain(|claim| claim.nodes.intersection(&aside).is_empty());

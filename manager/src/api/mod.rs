@@ -31,6 +31,7 @@ mod reservations;
 mod rows;
 mod runs;
 pub(crate) mod scaling;
+mod sharing;
 mod sign_in;
 mod site;
 mod sites;
@@ -66,6 +67,7 @@ use eridis_proto::v1::presence_service_server::PresenceServiceServer;
 use eridis_proto::v1::profile_service_server::ProfileServiceServer;
 use eridis_proto::v1::reservation_service_server::ReservationServiceServer;
 use eridis_proto::v1::run_service_server::RunServiceServer;
+use eridis_proto::v1::sharing_service_server::SharingServiceServer;
 use eridis_proto::v1::sign_in_service_server::SignInServiceServer;
 use eridis_proto::v1::site_service_server::SiteServiceServer;
 use eridis_proto::v1::task_service_server::TaskServiceServer;
@@ -166,6 +168,7 @@ pub async fn routes(
     let network = NetworkServiceServer::new(api.clone()).max_decoding_message_size(LARGEST_REQUEST);
     let presence =
         PresenceServiceServer::new(api.clone()).max_decoding_message_size(LARGEST_REQUEST);
+    let sharing = SharingServiceServer::new(api.clone()).max_decoding_message_size(LARGEST_REQUEST);
     let audit = AuditServiceServer::new(api.clone()).max_decoding_message_size(LARGEST_REQUEST);
     let tokens = TokenServiceServer::new(api.clone()).max_decoding_message_size(LARGEST_REQUEST);
     let sign_in =
@@ -194,6 +197,7 @@ pub async fn routes(
         eridis_proto::v1::task_service_server::SERVICE_NAME,
         eridis_proto::v1::inventory_service_server::SERVICE_NAME,
         eridis_proto::v1::site_service_server::SERVICE_NAME,
+        eridis_proto::v1::sharing_service_server::SERVICE_NAME,
         eridis_proto::v1::audit_service_server::SERVICE_NAME,
         eridis_proto::v1::sign_in_service_server::SERVICE_NAME,
         eridis_proto::v1::token_service_server::SERVICE_NAME,
@@ -229,6 +233,7 @@ pub async fn routes(
         .add_service(InterceptedService::new(inventory, guard.clone()))
         .add_service(InterceptedService::new(site, guard.clone()))
         .add_service(sign_in)
+        .add_service(InterceptedService::new(sharing, guard.clone()))
         .add_service(InterceptedService::new(audit, guard.clone()))
         .add_service(InterceptedService::new(tokens, guard.clone()))
         .add_service(InterceptedService::new(users, guard))

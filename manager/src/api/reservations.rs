@@ -198,7 +198,7 @@ impl ReservationService for Api {
 }
 
 impl Api {
-    async fn change(
+    pub(super) async fn change(
         &self,
         id: Request<String>,
         change: Change,

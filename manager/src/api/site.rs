@@ -5,7 +5,7 @@ use eridis_proto::v1::site_service_server::SiteService;
 use eridis_proto::v1::*;
 use tonic::{Request, Response};
 
-use super::{Api, Reply, open, paging, presence, views};
+use super::{Api, Reply, open, paging, presence, sharing, views};
 use crate::writer::Ledger;
 
 const LIST: &str = "nodes";
@@ -69,6 +69,7 @@ impl SiteService for Api {
 fn status(ledger: &Ledger, caller: &str) -> GetStatusResponse {
     let eridis_engine::SleepScore { gaps, right, paper_right } = ledger.state().sleep_score();
     let (state, site) = (ledger.state(), ledger.state().site());
+    let projects = state.projects_of(caller);
     GetStatusResponse {
         name: site.name.clone(),
         peers: state.peers().map(|(name, _)| name.to_string()).collect(),
@@ -82,6 +83,9 @@ fn status(ledger: &Ledger, caller: &str) -> GetStatusResponse {
             max_nodes: site.limits.max_nodes,
             max_holds: site.limits.max_holds,
         }),
+        has_rules: site.sharing != <_>::default(),
+        projects: sharing::names(projects),
+        leads: sharing::names(projects.iter().filter(|it| state.leads(caller, Some(it)))),
         router_count: site.network.routers.len() as u32,
         node_count: state.inventory().nodes().len(),
         caller: state.user(caller).map(|user| views::whole_user(caller, user)),

@@ -56,6 +56,7 @@ impl Ledger {
         clock: Arc<dyn Clock>,
     ) -> Result<Self, Error> {
         let mut state = store.restore()?;
+        state.set_hook(Arc::new(crate::hook::Runner::default()));
         let mut dirty = BTreeSet::new();
         let journal_size = store.replay(|at, event| {
             dirty.extend(touched(&state, &event));

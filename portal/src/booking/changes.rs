@@ -8,7 +8,7 @@ use eridis_proto::v1::{
     ReleaseRequest, RemoveTeammateRequest,
 };
 
-use super::page;
+use super::{page, words};
 use crate::shell::{Answer, Form, Problem, Visitor, done};
 
 const FIELDS_BY_REASON: [(&str, &str); 8] = [
@@ -25,7 +25,10 @@ const FIELDS_BY_REASON: [(&str, &str); 8] = [
 pub async fn change(visitor: Visitor, Path(number): Path<u64>, mut form: Form) -> Answer {
     let (mut api, clock, id) = (visitor.manager.reservations(), &visitor.clock, number.to_string());
     let outcome = match form.text("change") {
-        "confirm" => api.confirm(ConfirmRequest { id }).await.map(|_| "Booked.".into()),
+        "confirm" => api
+            .confirm(ConfirmRequest { id })
+            .await
+            .map(|it| words::confirmed(it.into_inner()).into()),
         "decline" => {
             api.decline(DeclineRequest { id }).await.map(|_| "The offer was declined.".into())
         }

@@ -59,7 +59,7 @@ pub async fn accept(visitor: Visitor, Path(id): Path<u64>, form: Form) -> Answer
 
 async fn confirm(visitor: &Visitor, id: String, form: &Form) -> Answer {
     match visitor.manager.reservations().confirm(ConfirmRequest { id: id.clone() }).await {
-        Ok(_) => done(&format!("/bookings/{id}"), "Booked."),
+        Ok(reply) => done(&format!("/bookings/{id}"), words::confirmed(reply.into_inner())),
         Err(status) if errors::reason(&status).as_deref() == Some("HOLD_EXPIRED") => {
             Ok(Redirect::to(&offer_path(&id, form)).into_response())
         }

@@ -109,6 +109,10 @@ impl Booking<'_> {
         })
     }
 
+    fn is_lead(&self) -> bool {
+        self.visitor.is_operator || self.visitor.site.leads.contains(&self.booking.project)
+    }
+
     fn may_change(&self) -> bool {
         self.is_live() && (self.visitor.is_operator || self.booking.owner == self.visitor.name)
     }

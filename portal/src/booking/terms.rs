@@ -32,6 +32,7 @@ pub fn read(form: &mut Form, clock: &Clock) -> Option<ReserveRequest> {
         duration: form.required("duration", typed::duration).map(|length| duration(length.0)),
         team: names(form.text("team")),
         environment: form.text("environment").into(),
+        project: form.text("project").into(),
         command: form.optional("command", command).unwrap_or_default(),
         bandwidth: circuit(form),
         sites: names(form.text("sites")),

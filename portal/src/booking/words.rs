@@ -1,7 +1,7 @@
 //! A reservation in a few words.
 
 use eridis_formats::hostlist;
-use eridis_proto::v1::{Amount, Footprint, Reservation, ReservationState};
+use eridis_proto::v1::{Amount, ConfirmResponse, Footprint, Reservation, ReservationState};
 use itertools::Itertools;
 
 use crate::network;
@@ -20,6 +20,13 @@ pub fn state(state: ReservationState) -> (&'static str, &'static str) {
         ReservationState::Declined => ("grey", "Declined"),
         ReservationState::Expired => ("grey", "Expired"),
         ReservationState::Cancelled | ReservationState::Unspecified => ("grey", "Cancelled"),
+    }
+}
+
+pub fn confirmed(reply: ConfirmResponse) -> &'static str {
+    match reply.reservation.unwrap_or_default().state() {
+        ReservationState::AwaitingApproval => "Held. It needs a lead's approval.",
+        _ => "Booked.",
     }
 }
 

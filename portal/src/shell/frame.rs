@@ -23,6 +23,7 @@ type Shown = fn(&Visitor) -> bool;
 const NAVIGATION: &[(&str, &str, Shown)] = &[
     ("/agenda", "Agenda", |_| true),
     ("/bookings", "My bookings", |_| true),
+    ("/limits", "Limits", |visitor| visitor.site.has_rules),
     ("/energy", "Energy", |_| true),
     ("/grid", "Carbon", |visitor| visitor.site.objectives.len() > 1),
     ("/nodes", "Nodes", |visitor| visitor.is_operator),

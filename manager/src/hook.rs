@@ -1,0 +1,153 @@
+//! The operator's program that has the last word on each booking: a line of JSON in, a line out.
+//!
+//! It stays running, since the writer waits for its answer. If it fails, the answer is no.
+
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::process::Child;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use eridis_devices::Program;
+use eridis_engine::Time;
+use eridis_engine::rules::{Hook, Measure, Question, RuleRefusal};
+use rustix::process::{Pid, Signal, kill_process_group};
+
+use crate::api::views;
+
+const PATIENCE: Duration = Duration::from_secs(3);
+/// After it has been silent it is left alone this long, so that it cannot keep the writer waiting.
+const REST: Duration = Duration::from_secs(30);
+const LONGEST_ANSWER: u64 = 500;
+
+#[derive(Debug, Default)]
+pub struct Runner(Mutex<Standing>);
+
+#[derive(Debug, Default)]
+struct Standing {
+    command: String,
+    running: Option<Running>,
+    silent_at: Option<Instant>,
+}
+
+#[derive(Debug)]
+struct Running {
+    child: Child,
+    /// Its standard input and output.
+    line: BufReader<UnixStream>,
+}
+
+impl Hook for Runner {
+    fn ask(&self, command: &str, question: &Question) -> Result<(), RuleRefusal> {
+        let mut standing = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if standing.command != command {
+            *standing = Standing { command: command.into(), ..Standing::default() };
+        }
+        let silent = || RuleRefusal::HookFailed(format!("did not answer within {PATIENCE:?}"));
+        if standing.silent_at.is_some_and(|at| at.elapsed() < REST) {
+            return Err(silent());
+        }
+        match standing.ask(&as_line(question)) {
+            Ok(None) => Ok(()),
+            Ok(Some(reason)) => Err(RuleRefusal::HookRefused(reason)),
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                standing.silent_at = Some(Instant::now());
+                tracing::error!(
+                    "sharing.hook was silent for {PATIENCE:?}; it must answer each line at once, and flush"
+                );
+                Err(silent())
+            }
+            Err(error) => {
+                tracing::error!("sharing.hook failed: {error}");
+                Err(RuleRefusal::HookFailed("failed, and the manager's log says why".into()))
+            }
+        }
+    }
+}
+
+impl Standing {
+    /// The reason, if the answer is no. A program that has ended since its last answer is started again.
+    fn ask(&mut self, question: &str) -> io::Result<Option<String>> {
+        let has_ended = |error: &io::Error| {
+            matches!(
+                error.kind(),
+                ErrorKind::BrokenPipe | ErrorKind::ConnectionReset | ErrorKind::UnexpectedEof
+            )
+        };
+        let (running, answer) = match self.running.take().map(|it| it.ask(question)) {
+            Some(Err(error)) if !has_ended(&error) => return Err(error),
+            Some(Ok(answered)) => answered,
+            _ => Running::start(&self.command)?.ask(question)?,
+        };
+        self.running = Some(running);
+        Ok(answer)
+    }
+}
+
+impl Running {
+    fn start(command: &str) -> io::Result<Self> {
+        let (own, its) = UnixStream::pair()?;
+        own.set_read_timeout(Some(PATIENCE))?;
+        own.set_write_timeout(Some(PATIENCE))?;
+        let mut command =
+            Program::parse(command, "").map_err(io::Error::other)?.command().into_std();
+        command.stdin(OwnedFd::from(its.try_clone()?)).stdout(OwnedFd::from(its));
+        Ok(Self { child: command.spawn()?, line: BufReader::new(own) })
+    }
+
+    fn ask(mut self, question: &str) -> io::Result<(Self, Option<String>)> {
+        self.line.get_mut().write_all(question.as_bytes())?;
+        let mut answer = Vec::new();
+        if self.line.by_ref().take(LONGEST_ANSWER).read_until(b'\n', &mut answer)? == 0 {
+            return Err(io::Error::new(ErrorKind::UnexpectedEof, "it ended without an answer"));
+        }
+        let answer = String::from_utf8_lossy(&answer).replace(char::is_control, " ");
+        let (word, reason) = answer.split_once([' ', ':']).unwrap_or((&answer, ""));
+        // A further line would pass for the answer to the next question.
+        let refusal = match (word.to_lowercase().as_str(), reason.trim(), self.line.buffer()) {
+            ("ok", "", []) => None,
+            ("no", "", []) => Some("it gives no reason".into()),
+            ("no", reason, []) => Some(reason.into()),
+            _ => {
+                let wanted =
+                    format!("one line of up to {LONGEST_ANSWER} bytes, \"ok\" or \"no REASON\"");
+                return Err(io::Error::other(format!(
+                    "its answer must be {wanted}, and began {answer:?}"
+                )));
+            }
+        };
+        Ok((self, refusal))
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        // It may have ended already.
+        let _ = kill_process_group(Pid::from_child(&self.child), Signal::KILL);
+        let _ = self.child.wait();
+    }
+}
+
+fn as_line(question: &Question) -> String {
+    let Question { inventory, changes, owner, project, placement, .. } = question;
+    let local = |time: Time| {
+        let instant = jiff::Timestamp::from_second(time.0).ok()?;
+        Some(instant.display_with_offset(inventory.zone().to_offset(instant)).to_string())
+    };
+    let line = serde_json::json!({
+        "id": changes.map(|id| id.to_string()),
+        "user": owner,
+        "project": project,
+        "start": local(placement.booked.start),
+        "end": local(placement.booked.end),
+        "duration_s": placement.length().0,
+        "hostlist": views::hostlist(&placement.nodes(), inventory),
+        "nodes": question.amount(Measure::Nodes) as u64,
+        "gpus": question.amount(Measure::Gpus) as u64,
+        "node_hours": question.amount(Measure::NodeHours),
+        "gpu_hours": question.amount(Measure::GpuHours),
+        "energy_wh": question.amount(Measure::Energy),
+    });
+    line.to_string() + "\n"
+}
