@@ -44,8 +44,9 @@ pub struct Planning {
     /// Whether every task runs at full speed (max-min), or each at its own voltage (modular)
     #[arg(long, ignore_case = true, value_parser = one_of::<Scaling>(), default_value_t)]
     scaling: Scaling,
-    /// How much longer than the best the makespan may be, to save energy
+    /// How much longer than the best green's makespan may be, to save energy
     #[arg(long, value_name = "PERCENT", value_parser = typed::slowdown, default_value = "0%")]
+    #[arg(conflicts_with_all = ["scheduler", "objective"])]
     slowdown: u32,
     /// The same seed gives the same plan
     #[arg(long, default_value_t = 0)]

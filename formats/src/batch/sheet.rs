@@ -80,6 +80,7 @@ pub fn read(input: Input) -> Result<Batch, FileError> {
                 return Err(origin.error_at(row.line, format!("{name} has two rows; remove one")));
             }
             Some(_) => {}
+            None if is_total(sheet.cell(row, Column::Task)) => {}
             None => tasks.push(row),
         }
     }
@@ -161,6 +162,9 @@ impl Sheet {
         for place in 0..width {
             let name = header.as_ref().map(|header| header.cell(place));
             let is_unused = || rows.iter().all(|row| row.cell(place).is_empty());
+            let has_notes = || {
+                name.is_some() && !is_unused() && rows.iter().all(|row| !has_time(row.cell(place)))
+            };
             let has_names = place == 0 && !is_time(first.cell(0)) && !is_unused();
             let column = match name.and_then(keyword) {
                 None if name.is_none_or(str::is_empty) && is_unused() => continue,
@@ -172,6 +176,7 @@ impl Sheet {
                     return Err(format!("two columns give the {column}; remove one"));
                 }
                 Some(_) => {}
+                None if name.is_some_and(is_total) || has_notes() => {}
                 None => machines.push((place, name.map(String::from))),
             }
         }
@@ -226,4 +231,14 @@ impl Sheet {
 
 fn is_time(cell: &str) -> bool {
     looks_numeric(cell) || NEVER.iter().any(|never| never.eq_ignore_ascii_case(cell))
+}
+
+/// Even a mistyped one, which must be refused and not passed over.
+fn has_time(cell: &str) -> bool {
+    is_time(cell) || cell.contains(char::is_numeric)
+}
+
+/// What a spreadsheet's last row or column is often called.
+fn is_total(name: &str) -> bool {
+    ["total", "totals", "grand total"].iter().any(|total| total.eq_ignore_ascii_case(name))
 }

@@ -23,6 +23,7 @@ fn a_matrix_reads_the_same_however_it_was_saved() {
         "Times\n1.5\t2\n3\t4\n5\t6000\n",
         "a,b\n1.5,2\n3,4\n5,\"6,000\"\n",
         ",0,1\n0,1.5,2\n1,3,4\n2,5,6000\n",
+        "task,a,b,note,Total\nx,1.5,2,new,3.5\ny,3,4,,7\nz,5,6000,,6005\nTOTAL,9.5,6006\n",
         "x,1.5,2\ny,3,4\nz,5,6000\n",
         "\u{feff}Expected times;;;\n\nTASK;a;b;\nx;1,5;2;\n;;;\ny;3;4;\nz;5;6.000;\n",
     ] {
