@@ -1,5 +1,6 @@
 //! `eridis reserve`: the request, the offer and the answer.
 
+use std::collections::HashMap;
 use std::io::{self, Write};
 
 use anyhow::{Context, bail, ensure};
@@ -143,7 +144,7 @@ impl Start {
 pub struct Answering {
     /// Count it against this project of yours [default: your first, by name]
     #[arg(long, value_name = "NAME")]
-    project: Option<String>,
+    pub project: Option<String>,
     /// Make the command safe to repeat: the same id gives the same reservation
     #[arg(long, value_name = "ID")]
     request_id: Option<String>,
@@ -155,9 +156,21 @@ pub struct Answering {
     hold: bool,
 }
 
-fn label(text: &str) -> anyhow::Result<(String, String)> {
+pub fn label(text: &str) -> anyhow::Result<(String, String)> {
     let (key, value) = text.split_once('=').context("write KEY=VALUE, such as gpu=a100")?;
     Ok((key.into(), value.into()))
+}
+
+pub fn labels(given: Vec<(String, String)>) -> anyhow::Result<HashMap<String, String>> {
+    let mut labels = HashMap::new();
+    for (key, value) in given {
+        let other = labels.insert(key.clone(), value.clone());
+        ensure!(
+            other.is_none_or(|other| other == value),
+            "--label gives {key} two values, and a node has one; name the nodes with --among"
+        );
+    }
+    Ok(labels)
 }
 
 /// The API takes an empty hostlist to mean every node, which an unset variable must not.
@@ -177,18 +190,32 @@ pub async fn book(
     terms: ReserveRequest,
     answering: Answering,
 ) -> anyhow::Result<()> {
-    let Answering { project, request_id, yes, hold } = answering;
-    let asks = !yes && !hold && output::can_ask();
-    let request_id = request_id.unwrap_or_else(new_request_id);
-    let project = project.unwrap_or_default();
-    let request = ReserveRequest { project, request_id, confirm: yes, ..terms };
+    let (project, request_id) =
+        (answering.project.clone().unwrap_or_default(), answering.request_id());
+    let request = ReserveRequest { project, request_id, confirm: answering.yes, ..terms };
     let offer = send(client, &request).await?;
-    let answered = match (request.confirm, asks) {
-        (true, _) => booked(client, offer).await?,
-        (_, true) => negotiate(client, request, offer).await?,
-        _ => offer,
-    };
-    reservation::print(client.json, &answered)
+    answering.conclude(client, request, offer).await
+}
+
+impl Answering {
+    pub fn request_id(&self) -> String {
+        self.request_id.clone().unwrap_or_else(new_request_id)
+    }
+
+    /// Answers the offer that `request` got, and prints the outcome.
+    pub async fn conclude(
+        self,
+        client: &Client,
+        request: ReserveRequest,
+        offer: Reservation,
+    ) -> anyhow::Result<()> {
+        let answered = match (self.yes, !self.hold && output::can_ask()) {
+            (true, _) => booked(client, offer).await?,
+            (_, true) => negotiate(client, request, offer).await?,
+            _ => offer,
+        };
+        reservation::print(client.json, &answered)
+    }
 }
 
 impl Args {
@@ -201,7 +228,8 @@ impl Args {
         };
         let slice = self.cores.map(slice).map(Size::Slice);
         let objective = self.objective.as_deref().and_then(Objective::from_word);
-        let mut request = ReserveRequest {
+        let request = ReserveRequest {
+            labels: labels(self.labels)?,
             size: slice
                 .or(self.nodes.map(|(least, _)| Size::Nodes(least)))
                 .or(self.on.map(Size::Hostlist)),
@@ -234,13 +262,6 @@ impl Args {
                  line of shell, write -- sh -c '...'"
             ));
         }
-        for (key, value) in self.labels {
-            let other = request.labels.insert(key.clone(), value.clone());
-            ensure!(
-                other.is_none_or(|other| other == value),
-                "--label gives {key} two values, and a node has one; name the nodes with --among"
-            );
-        }
         Ok(request)
     }
 }
@@ -251,8 +272,18 @@ fn new_request_id() -> String {
 
 async fn send(client: &Client, request: &ReserveRequest) -> anyhow::Result<Reservation> {
     let mut api = client.connection.reservations();
-    match retrying(async || api.reserve(request.clone()).await).await {
-        Ok(reply) => Ok(reply.reservation.unwrap_or_default()),
+    let reply = retrying(async || api.reserve(request.clone()).await).await;
+    offer_in(client, request, reply.map(|reply| reply.reservation))
+}
+
+/// Prints the counter-offer of a refusal.
+pub fn offer_in(
+    client: &Client,
+    request: &ReserveRequest,
+    reply: Result<Option<Reservation>, Status>,
+) -> anyhow::Result<Reservation> {
+    match reply {
+        Ok(offer) => Ok(offer.unwrap_or_default()),
         Err(status) if is_interruption(&status) => Err(status).context(format!(
             "it is not known whether this was booked; repeat it with --request-id {}",
             request.request_id

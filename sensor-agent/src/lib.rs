@@ -17,7 +17,6 @@ use std::collections::BTreeSet;
 use std::future::pending;
 use std::time::Duration;
 
-use eridis_proto::Connection;
 use eridis_proto::v1::{AccessMode, AccessStatus, Grants, Hello, NodeAgenda};
 use tokio::sync::watch;
 
@@ -126,10 +125,10 @@ pub async fn run(
         let Some(survey) = &survey else { return pending().await };
         survey.run(health.as_ref(), agenda.subscribe(), access_seen, may_shut_down, &report).await
     };
-    let to_manager = connected.clone();
+    let for_tasks = tasks::Channels { connection: connected.clone(), vms: hosted.subscribe() };
     let guarding = async {
         let Some(settings) = access else { return pending().await };
-        guard(settings, agenda.subscribe(), to_manager, access_status).await
+        guard(settings, agenda.subscribe(), for_tasks, access_status).await
     };
     let hosting = async {
         let Some((libvirt, survey)) = libvirt.as_ref().zip(survey.as_ref()) else {
@@ -168,11 +167,11 @@ pub async fn run(
 async fn guard(
     settings: access::Settings,
     mut agenda: watch::Receiver<Option<NodeAgenda>>,
-    connection: watch::Receiver<Option<Connection>>,
+    for_tasks: tasks::Channels,
     status: watch::Sender<AccessStatus>,
 ) -> anyhow::Result<()> {
     let ((arrived, mut inputs), mut mode) = (watch::channel(()), status.subscribe());
-    let carrying = tasks::carry(agenda.clone(), connection, arrived);
+    let carrying = tasks::carry(agenda.clone(), for_tasks, arrived);
     let carrying = async {
         let _ = mode.wait_for(|status| status.mode() == AccessMode::Enforce).await;
         carrying.await

@@ -1,6 +1,7 @@
 //! Workflows and batches that a manager runs.
 
 pub mod fetch;
+pub mod submit;
 pub mod tasks;
 
 use eridis_proto::v1::{GetRunRequest, Run};

@@ -8,10 +8,12 @@ use eridis_formats::typed;
 use eridis_tasks::batch::{self, Batch, Figures, Objective, Options, Scaling, Schedule, Scheduler};
 use itertools::Itertools;
 use serde_json::{Value, json};
+use tokio::runtime::Builder;
 
 use super::gantt::{self, Band, Bar};
 use super::one_of;
 use crate::output;
+use crate::runs::submit;
 
 /// The longer makespans for which the least energy is shown.
 const SLACKS: [f64; 4] = [0.05, 0.1, 0.25, 0.5];
@@ -28,6 +30,18 @@ pub enum Command {
         /// Write the plan as an SVG chart
         #[arg(long, value_name = "FILE")]
         chart: Option<PathBuf>,
+    },
+    /// Book the plan around the other bookings, and have the agents run it
+    #[command(after_help = "Example:
+  eridis batch submit times.csv --yes -- sh -c '/opt/simulate --case \"$ERIDIS_TASK\"'")]
+    Submit {
+        #[command(flatten)]
+        planning: Planning,
+        #[command(flatten)]
+        terms: submit::Terms,
+        /// Run this as you, for each task that has no command. ERIDIS_TASK is the task's name
+        #[arg(last = true, value_name = "COMMAND")]
+        command: Vec<String>,
     },
 }
 
@@ -61,7 +75,15 @@ impl Planning {
 }
 
 pub fn run(command: Command, json: bool) -> anyhow::Result<()> {
-    let Command::Plan { planning, chart } = command;
+    let (planning, chart) = match command {
+        Command::Plan { planning, chart } => (planning, chart),
+        Command::Submit { planning, terms, command } => {
+            return crate::block_on(
+                Builder::new_current_thread(),
+                submit::batch(planning, command, terms, json),
+            );
+        }
+    };
     let (batch, options) = (eridis_formats::batch::read(&planning.file)?, planning.options());
     let schedule =
         batch::plan(&batch, &options).with_context(|| planning.file.display().to_string())?;

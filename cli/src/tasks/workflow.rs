@@ -11,10 +11,12 @@ use eridis_formats::{site, typed};
 use eridis_tasks::workflow::{self, Figures, HostFigures, Options, Pinning, Plan, Scheduler};
 use eridis_tasks::{Millis, Platform, Workflow, seconds};
 use serde_json::{Value, json};
+use tokio::runtime::Builder;
 
 use super::gantt::{self, Band, Bar};
 use super::{length, one_of};
 use crate::output;
+use crate::runs::submit;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -35,6 +37,15 @@ pub enum Command {
         #[arg(long, value_name = "FILE")]
         chart: Option<PathBuf>,
     },
+    /// Book the plan around the other bookings, and have the agents run it
+    #[command(after_help = "Example:
+  eridis workflow submit steps.toml --by 'friday 18:00' --yes")]
+    Submit {
+        #[command(flatten)]
+        planning: Planning,
+        #[command(flatten)]
+        terms: submit::Terms,
+    },
 }
 
 #[derive(clap::Args)]
@@ -46,7 +57,7 @@ pub struct Planning {
     scheduler: Scheduler,
     /// How long green may take, to save energy [default: as long as iobalance takes]
     #[arg(long, value_name = "DURATION", value_parser = typed::duration)]
-    within: Option<Seconds>,
+    pub within: Option<Seconds>,
     /// Give each task the flavour below, at or above its need
     #[arg(long, ignore_case = true, value_parser = one_of::<Mode>())]
     pub mode: Option<Mode>,
@@ -71,7 +82,15 @@ struct Planned<'a> {
 }
 
 pub fn run(command: Command, json: bool) -> anyhow::Result<()> {
-    let Command::Plan { planning, site, pinning, chart } = command;
+    let (planning, site, pinning, chart) = match command {
+        Command::Plan { planning, site, pinning, chart } => (planning, site, pinning, chart),
+        Command::Submit { planning, terms } => {
+            return crate::block_on(
+                Builder::new_current_thread(),
+                submit::workflow(planning, terms, json),
+            );
+        }
+    };
     let written = eridis_formats::workflow::read(&planning.file)?;
     let site = site.as_deref().map(site::read).transpose()?;
     let platform = &site.as_ref().map_or_else(Platform::paper, Platform::of);

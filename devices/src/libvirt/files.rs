@@ -1,6 +1,8 @@
 //! The two files of a VM: its disk, and the volume from which cloud-init sets it up.
 
 use std::fs;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use serde::Deserialize;
@@ -12,7 +14,13 @@ use crate::{Result, error};
 pub const DISK: &str = "disk.qcow2";
 pub const SEED: &str = "seed.iso";
 /// The image's default account is given this name.
-const ACCOUNT: &str = "eridis";
+pub const ACCOUNT: &str = "eridis";
+
+/// Of Ed25519, as OpenSSH writes it.
+pub struct KeyPair {
+    pub private: String,
+    pub public: String,
+}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -46,14 +54,28 @@ pub async fn make_disk(path: &Path, image: &str, bytes: u64) -> Result<()> {
 }
 
 /// For cloud-init's NoCloud source. Both texts are JSON, which is YAML, so a key stays a key.
-pub async fn make_seed(path: &Path, uuid: &str, name: &str, keys: &[String]) -> Result<()> {
-    let user = json!({ "user": { "name": ACCOUNT }, "ssh_authorized_keys": keys });
+/// `own` lets the host in, and is the key by which it knows the guest.
+pub async fn make_seed(
+    path: &Path,
+    uuid: &str,
+    name: &str,
+    keys: &[String],
+    own: Option<KeyPair>,
+) -> Result<()> {
+    let keys = Vec::from_iter(keys.iter().chain(own.as_ref().map(|own| &own.public)));
+    let mut user = json!({ "user": { "name": ACCOUNT }, "ssh_authorized_keys": keys });
+    if let Some(KeyPair { private, public }) = &own {
+        user["ssh_keys"] = json!({ "ed25519_private": private, "ed25519_public": public });
+    }
     let meta = json!({ "instance-id": uuid, "local-hostname": name });
     let texts =
         [("user-data", format!("#cloud-config\n{user}\n")), ("meta-data", meta.to_string())];
     let [user, meta] = texts.each_ref().map(|(name, _)| path.with_file_name(name));
     for (file, (_, text)) in [&user, &meta].into_iter().zip(&texts) {
-        fs::write(file, text)
+        let opened =
+            fs::File::options().write(true).create(true).truncate(true).mode(0o600).open(file);
+        opened
+            .and_then(|mut opened| opened.write_all(text.as_bytes()))
             .map_err(|cause| error!("cannot write {}: {cause}", file.display()))?;
     }
     let [path, user, meta] = [path, &user, &meta].map(Path::to_string_lossy);

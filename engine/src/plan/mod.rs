@@ -13,6 +13,7 @@ use std::ops::RangeInclusive;
 
 use itertools::Itertools;
 use search::{Search, Selection};
+pub(crate) use vms::counted;
 use weights::Cost;
 pub(crate) use weights::Weights;
 

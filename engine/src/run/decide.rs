@@ -11,9 +11,11 @@ use crate::replan::{Draft, as_owner};
 use crate::reservation::within;
 use crate::{
     Actor, Decision, Estimate, Event, Explanation, Interval, Millijoules, NodeId, NodeSet, OnOffer,
-    Placement, Refusal, Reservation, ReservationId, StartReason, State, Status, Terms, Time,
-    Timing,
+    Placement, Refusal, Reservation, ReservationId, Seconds, StartReason, State, Status, Terms,
+    Time, Timing,
 };
+
+const LONGEST_WAIT: Seconds = Seconds(7 * Seconds::DAY.0);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum RunCommand {
@@ -79,9 +81,20 @@ impl State {
         request_id: Option<String>,
     ) -> Result<Decision, Refusal> {
         let mut progress = Vec::new();
-        let mut decision = self.book(now, actor, terms, on_offer, request_id, |terms, _, _| {
-            progress = self.lay_out(now, &job, plan)?;
-            Ok(self.offer(now, terms, &progress))
+        let mut book = |wait| {
+            self.book(now, actor, terms.clone(), on_offer, request_id.clone(), |terms, _, _| {
+                progress = self.lay_out(now, &job, &plan, wait)?;
+                Ok(self.offer(now, terms, &progress))
+            })
+        };
+        let mut decision = book(Seconds::ZERO).or_else(|refusal| {
+            let waits = std::iter::successors(longer_wait(Seconds::ZERO, &refusal), |&wait| {
+                longer_wait(wait, &refusal)
+            });
+            let mut later = waits.map(&mut book);
+            later
+                .find(|it| matches!(it, Ok(_) | Err(Refusal::NoRoom { .. })))
+                .unwrap_or(Err(refusal.clone()))
         })?;
         if let Some(Event::Booked(reservation)) = decision.events.last_mut() {
             reservation.run = Some(Box::new(Run { job, folder, progress }));
@@ -98,23 +111,26 @@ impl State {
         &self,
         now: Time,
         job: &Job,
-        plan: Vec<(usize, Slot)>,
+        plan: &[(usize, Slot)],
+        wait: Seconds,
     ) -> Result<Vec<Progress>, Refusal> {
         self.check_in_service(&plan.iter().map(|(_, slot)| slot.node).collect())?;
         let order = plan.iter().map(|(task, _)| *task).collect();
-        let waiting = |(_, slot): (usize, Slot)| {
-            let capacity = self.inventory.class(slot.node).ok_or(Refusal::Overtaken)?.capacity;
+        let waiting = |(task, slot): (usize, Slot)| {
+            let interval = Interval::lasting(slot.interval.start + wait, slot.interval.length());
+            let class = self.inventory.class(slot.node).ok_or(Refusal::Overtaken)?;
             Ok(Progress {
                 state: TaskState::Waiting,
-                planned: slot.interval,
-                slot: Slot { amount: slot.amount.on_node_with(capacity), ..slot },
+                planned: interval,
+                slot: Slot { amount: job.tasks[task].amount_on(class), interval, ..slot },
+                idle: None,
                 used: Vec::new(),
                 attempt: 0,
                 failures: 0,
                 ending: Ending::default(),
             })
         };
-        let tasks = plan.into_iter().sorted_by_key(|(task, _)| *task).map(waiting);
+        let tasks = plan.iter().cloned().sorted_by_key(|(task, _)| *task).map(waiting);
         let tasks = tasks.collect::<Result<_, Refusal>>()?;
         let mut flow = Flow::new(self, now, (job, tasks), &NodeSet::default(), false);
         flow.advance_in(order);
@@ -184,7 +200,8 @@ impl State {
         change: impl Fn(&mut Flow<'a>),
     ) -> Vec<Event> {
         let Some(run) = &reservation.run else { return Vec::new() };
-        let usable = self.usable_by(&reservation.owner, &reservation.terms);
+        let usable =
+            self.usable_by(&reservation.owner, &reservation.terms, run.job.image.is_some());
         let mut leeway = Leeway::Full;
         loop {
             let mut flow = Flow::new(self, now, (&run.job, run.progress.clone()), &usable, true);
@@ -198,7 +215,12 @@ impl State {
             };
             leeway = match (admitted, leeway) {
                 (Ok(()), _) => return self.progress_events(reservation, run, flow.tasks, now),
-                (Err(_), Leeway::Full) => Leeway::Needs,
+                (Err(_), Leeway::Full) => Leeway::Needs(Seconds::ZERO),
+                (Err(refusal), Leeway::Needs(wait))
+                    if let Some(longer) = longer_wait(wait, &refusal) =>
+                {
+                    Leeway::Needs(longer)
+                }
                 (Err(refusal), _) => Leeway::None(refusal.to_string()),
             };
         }
@@ -248,6 +270,14 @@ impl State {
         events.extend((!tasks.is_empty()).then_some(Event::RunAdvanced { id, tasks }));
         events.into_iter().chain(notices).chain(closed).collect()
     }
+}
+
+/// Tasks are placed by room alone. What else refuses them may pass with time, so ever longer waits
+/// are tried.
+fn longer_wait(wait: Seconds, refusal: &Refusal) -> Option<Seconds> {
+    let may_pass = matches!(refusal, Refusal::OverLimit(_) | Refusal::WakeRate { .. });
+    Some(Seconds::MINUTE.max(Seconds(wait.0 * 3 / 2)))
+        .filter(|&wait| may_pass && wait <= LONGEST_WAIT)
 }
 
 /// The owner hears of the first failure, and of the first time that the deadline is passed.

@@ -11,12 +11,14 @@ use serde::{Deserialize, Serialize};
 
 pub use self::decide::{RunCommand, Submission};
 pub use self::room::Openings;
-use crate::{Amount, Claim, Interval, NodeId, Share, Time};
+use crate::{Amount, Claim, Class, Interval, NodeId, Share, Time};
 
 /// What was submitted. Tasks and files refer to each other by their places in the lists.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Job {
     pub name: String,
+    /// With it, each task runs in a VM of this image, as large as its need.
+    pub image: Option<String>,
     pub tasks: Vec<Task>,
     pub files: Vec<File>,
 }
@@ -56,6 +58,8 @@ pub struct Slot {
     pub node: NodeId,
     /// Numbered among those that the run has on the node.
     pub cores: Vec<u32>,
+    /// Tasks with the same number share a VM, one after the other.
+    pub vm: Option<u32>,
     pub amount: Amount,
     pub interval: Interval,
 }
@@ -67,7 +71,9 @@ pub struct Progress {
     pub slot: Slot,
     /// As it was offered.
     pub planned: Interval,
-    /// One for each attempt that is over.
+    /// While its VM is kept up for it.
+    pub idle: Option<Claim>,
+    /// What it had for the attempts that are over, and for its VM before them.
     pub used: Vec<Claim>,
     /// The number of its latest attempt, from 1.
     pub attempt: u32,
@@ -113,7 +119,15 @@ impl Job {
             let unplanned = |task: &Task| Task { need: Amount::default(), ..task.clone() };
             Vec::from_iter(job.tasks.iter().map(unplanned))
         };
-        (&self.name, &self.files) == (&other.name, &other.files) && asked(self) == asked(other)
+        (&self.name, &self.image, &self.files) == (&other.name, &other.image, &other.files)
+            && asked(self) == asked(other)
+    }
+}
+
+impl Task {
+    /// What it claims of a node.
+    fn amount_on(&self, class: &Class) -> Amount {
+        crate::plan::counted(self.need, class).on_node_with(class.capacity)
     }
 }
 
@@ -134,7 +148,7 @@ impl TaskState {
 }
 
 impl Slot {
-    fn claim(&self) -> Claim {
+    pub fn claim(&self) -> Claim {
         Claim { nodes: self.node.into(), share: Share::Slice(self.amount), interval: self.interval }
     }
 
@@ -170,10 +184,12 @@ impl Run {
         })
     }
 
-    /// When a task should next start, or have ended.
+    /// When a task should next start or have ended, or a VM has waited for long enough.
     pub(crate) fn next_step(&self) -> Time {
         let times = self.progress.iter().filter_map(|it| match it.state {
-            TaskState::Waiting => Some(it.slot.interval.start),
+            TaskState::Waiting => {
+                Some(it.idle.as_ref().map_or(it.slot.interval.start, |idle| idle.interval.end))
+            }
             TaskState::Running => Some(it.slot.interval.end),
             _ => None,
         });

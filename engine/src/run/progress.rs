@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use super::{Progress, TaskState};
-use crate::reservation::uncovered;
+use crate::reservation::{uncovered, within};
 use crate::timeline::Timeline;
 use crate::{Amount, Claim, Interval, NodeId, Placement, Reservation, Share, State, Status, Time};
 
@@ -29,15 +29,19 @@ fn summed(slices: impl Iterator<Item = Claim>) -> Vec<Claim> {
 }
 
 impl Progress {
-    fn held(&self) -> Option<Claim> {
-        self.state.holds().then(|| self.slot.claim())
+    fn held(&self) -> impl Iterator<Item = Claim> + use<> {
+        self.state.holds().then(|| self.slot.claim()).into_iter().chain(self.idle.clone())
+    }
+
+    pub(super) fn end_idling(&mut self, now: Time) {
+        self.used.extend(within(self.idle.take().as_slice(), Interval::new(Time::LONG_AGO, now)));
     }
 }
 
 impl Placement {
     /// Takes its claims and its end from `tasks`, and its start too unless it `has_begun`.
     pub(super) fn follow(&mut self, tasks: &[Progress], has_begun: bool, now: Time) {
-        self.claims = summed(tasks.iter().filter_map(Progress::held));
+        self.claims = summed(tasks.iter().flat_map(Progress::held));
         self.division.past = summed(tasks.iter().flat_map(|task| task.used.iter().cloned()));
         let first = self.claims.iter().map(|claim| claim.interval.start).min();
         let start = first.filter(|_| !has_begun).unwrap_or(self.booked.start);
@@ -87,6 +91,7 @@ impl State {
         }
         let cancelled = |(number, task): (usize, &mut Progress)| {
             let mut task = task.clone();
+            task.end_idling(now);
             task.stop(TaskState::Cancelled, now);
             (number, task)
         };

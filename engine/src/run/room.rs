@@ -26,25 +26,48 @@ type Taken = Vec<(Interval, Amount)>;
 
 impl State {
     /// Of the nodes that `actor` may have on `terms`.
-    pub fn openings(&self, now: Time, actor: &Actor, terms: &Terms) -> Result<Openings, Refusal> {
+    pub fn openings(
+        &self,
+        now: Time,
+        actor: &Actor,
+        terms: &Terms,
+        in_vms: bool,
+    ) -> Result<Openings, Refusal> {
         self.starts_within(now, terms)?;
-        let nodes = self.usable_by(&actor.name(), terms);
+        let nodes = self.usable_by(&actor.name(), terms, in_vms);
         if nodes.is_empty() {
-            return Err(Refusal::NoSuchNodes(
-                "every node that could run the tasks is out of service or closed to you; choose \
-                 others, or ask an operator",
-            ));
+            return Err(Refusal::NoSuchNodes(match in_vms {
+                true => {
+                    "no node that is open to you has both a hypervisor and an agent that enforces \
+                     access; leave the image out, or ask an operator"
+                }
+                false => {
+                    "every node that could run the tasks is out of service, closed to you or kept \
+                     for VMs; choose others, or ask an operator"
+                }
+            }));
         }
         let most_nodes = self.site().limits.max_nodes.filter(|_| !self.is_operator(actor));
         let (inventory, agenda) = (self.inventory.clone(), self.agenda.clone());
         Ok(Openings { inventory, now, most_nodes, nodes, agenda })
     }
 
-    pub(super) fn usable_by(&self, owner: &UserName, terms: &Terms) -> NodeSet {
+    pub(super) fn usable_by(&self, owner: &UserName, terms: &Terms, in_vms: bool) -> NodeSet {
         let all = self.inventory.nodes();
         let confined = self.confined(owner, terms);
         let among = confined.map(|terms| terms.among.as_ref().unwrap_or(all).intersection(all));
-        among.unwrap_or_default().without(&self.nodes_aside())
+        let among = among.unwrap_or_default().without(&self.nodes_aside());
+        if in_vms {
+            return self
+                .able_to_host(among)
+                .ok()
+                .filter(|_| self.has_hypervisors())
+                .unwrap_or_default();
+        }
+        // Where VMs overcommit the cores, none can be promised to a task.
+        let shared_out =
+            self.inventory.classes().iter().filter(|class| class.room != class.capacity);
+        shared_out.fold(among, |among, class| among.without(&class.nodes))
     }
 }
 
@@ -65,8 +88,9 @@ impl Openings {
                 let shared = self.agenda.use_of(node, future).filter(|(_, used)| !used.is_zero());
                 let (mut taken, mut until) = (Taken::new(), from);
                 for (stretch, used) in shared.chain(free).sorted_by_key(|(it, _)| it.start) {
+                    let cores = used.cores.min(class.capacity.cores);
                     let whole = Interval::new(until, stretch.start);
-                    taken.extend([(whole, class.capacity), (stretch, used)]);
+                    taken.extend([(whole, class.capacity), (stretch, Amount { cores, ..used })]);
                     until = stretch.end;
                 }
                 taken.retain(|(stretch, used)| !stretch.is_empty() && !used.is_zero());

@@ -219,7 +219,7 @@ impl VmRules {
         self.flavors.iter().position(|flavor| flavor.name.eq_ignore_ascii_case(name.trim()))
     }
 
-    fn image(&self, name: Option<&str>) -> Result<Option<String>, VmRefusal> {
+    pub fn image(&self, name: Option<&str>) -> Result<Option<String>, VmRefusal> {
         let Some(name) = name else { return Ok(self.default_image.clone()) };
         let found = self.images.keys().find(|known| known.eq_ignore_ascii_case(name.trim()));
         found.cloned().map(Some).ok_or_else(|| VmRefusal::UnknownImage {

@@ -19,6 +19,8 @@ fn lab(nodes: u32) -> Lab {
 }
 
 fn submit(lab: &mut Lab, steps: &[Step], timing: Timing) -> Result<ReservationId, Refusal> {
+    // On a site with an image, tasks that have the same cores share a VM.
+    let image = lab.state.site().vms.default_image.clone();
     let need =
         |cores: &std::ops::Range<u32>| Amount { cores: cores.len() as u32, ..<_>::default() };
     let tasks = steps.iter().zip(0..).map(|((_, cores, _, parents), number): (_, u32)| Task {
@@ -34,12 +36,18 @@ fn submit(lab: &mut Lab, steps: &[Step], timing: Timing) -> Result<ReservationId
     let plan = steps.iter().map(|(node, cores, times, _)| Slot {
         node: NodeId(*node),
         cores: cores.clone().collect(),
+        vm: image.as_ref().map(|_| node * 100 + cores.start * 10 + cores.end),
         amount: need(cores),
         interval: Interval::new(Time(times.start), Time(times.end)),
     });
     let submission = Box::new(Submission {
         terms: Terms::new(Size::Slice(need(&(0..1))), Seconds(1), timing),
-        job: Arc::new(Job { name: "job".into(), tasks: tasks.collect(), files: Vec::new() }),
+        job: Arc::new(Job {
+            name: "job".into(),
+            image: image.clone(),
+            tasks: tasks.collect(),
+            files: Vec::new(),
+        }),
         folder: "folder".into(),
         plan: plan.enumerate().collect(),
     });
@@ -226,13 +234,54 @@ fn the_limits_of_the_owner_bind_an_overrun() {
     );
 }
 
+#[test]
+fn a_run_waits_until_the_limits_of_its_owner_allow_it() {
+    let mut limited = site(2, Policy::AlwaysOn);
+    limited.limits.max_nodes = Some(1);
+    let mut lab = Lab::new(limited);
+    lab.book(lab.on("n2", at(1, 0, 1_000))).unwrap();
+    let id = start(&mut lab, &CHAIN);
+    assert!((1_000..1_500).contains(&span(lab.get(id)).0), "{}", shown(&lab, id));
+}
+
+fn with_image(mut site: Site) -> Site {
+    site.vms.default_image = Some("linux".into());
+    site
+}
+
+#[test]
+fn a_vm_is_kept_for_its_next_task_for_a_while_unless_a_task_failed_in_it() {
+    let mut lab = Lab::new(with_image(site(2, Policy::AlwaysOn)));
+    let steps: [Step; 3] =
+        [(0, 0..8, 0..100, &[]), (1, 0..8, 0..1_000, &[]), (0, 0..8, 1_000..1_100, &[0, 1])];
+    let id = start(&mut lab, &steps);
+    let idle = |lab: &Lab| {
+        tasks(lab, id)[2].idle.as_ref().map(|it| (it.interval.start.0, it.interval.end.0))
+    };
+    assert_eq!(idle(&lab), Some((100, 1_000)));
+    assert_eq!(span(&lab.book(soon(1, 10)).unwrap()).0, 1_000, "the VM's room is booked");
+    let first_vm = tasks(&lab, id)[0].slot.vm;
+    end(&mut lab, id, 0, 10, 1);
+    assert!(tasks(&lab, id)[0].slot.vm != first_vm, "a failure leaves its VM behind");
+    end(&mut lab, id, 0, 20, 0);
+    assert_eq!(tasks(&lab, id)[2].slot.vm, tasks(&lab, id)[0].slot.vm);
+    assert_eq!(idle(&lab), Some((20, 910)));
+    lab.run_until(910);
+    assert_eq!((idle(&lab), span(&lab.book(soon(1, 10)).unwrap())), (None, (910, 920)));
+}
+
 fn random_run(rng: &mut Rng, lab: &mut Lab) -> Option<ReservationId> {
     let parents: Vec<Vec<usize>> = (0..rng.usize(1..10))
         .map(|task| (0..task).filter(|_| rng.u8(..4) == 0).collect())
         .collect();
     let mut step = |parents| {
-        let (first, start) = (rng.u32(..8), lab.now.0 + rng.i64(0..300));
-        (rng.u32(..3), first..rng.u32(first + 1..=8), start..start + rng.i64(1..200), parents)
+        let (first, start) = (rng.u32(..4) * 2, lab.now.0 + rng.i64(0..300));
+        (
+            rng.u32(..3),
+            first..rng.u32(first / 2 + 1..=4) * 2,
+            start..start + rng.i64(1..200),
+            parents,
+        )
     };
     let steps: Vec<Step> = parents.iter().map(|parents| step(&parents[..])).collect();
     submit(lab, &steps, Timing::Earliest { after: None }).ok()
@@ -253,6 +302,7 @@ fn check(lab: &Lab) {
         let mut cores = HashMap::<_, Vec<Interval>>::new();
         for (task, progress) in run.job.tasks.iter().zip(&run.progress) {
             let Slot { node, interval, amount, .. } = progress.slot;
+            held.extend(progress.idle.iter().map(|idle| (node, idle.interval, amount)));
             if progress.attempt > 0 {
                 assert!(task.parents.iter().all(|&it| run.progress[it].state == TaskState::Done));
             }
@@ -283,8 +333,8 @@ fn check(lab: &Lab) {
 fn properties_hold_whatever_the_tasks_do() {
     for seed in seeds(60) {
         let mut rng = Rng::with_seed(seed);
-        let mut lab =
-            Lab::new(site(3, if seed % 2 == 0 { Policy::Green } else { Policy::AlwaysOn }));
+        let site = site(3, if seed % 2 == 0 { Policy::Green } else { Policy::AlwaysOn });
+        let mut lab = Lab::new(if seed % 3 == 0 { with_image(site) } else { site });
         let (mut runs, mut others) = (Vec::new(), Vec::new());
         for round in 0.. {
             let under_way =

@@ -54,8 +54,11 @@ impl Agents {
     fn sighting(&self, booking: &Reservation, inventory: &Inventory) -> Sighting {
         let (mut seen, id) = (Sighting::default(), booking.id.to_string());
         let piece = booking.placement.piece();
-        let claims = booking.placement.claims.iter();
-        for claim in claims.filter(|claim| claim.interval.overlap(piece).is_some()) {
+        let claims = match &booking.run {
+            Some(run) => run.under_way().map(|(_, task)| task.slot.claim()).collect(),
+            None => booking.placement.claims.clone(),
+        };
+        for claim in claims.iter().filter(|claim| claim.interval.overlap(piece).is_some()) {
             for node in claim.nodes.iter() {
                 let report = self.report(node).filter(|report| report.connected);
                 let report =

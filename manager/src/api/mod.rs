@@ -36,6 +36,7 @@ mod sign_in;
 mod site;
 mod sites;
 pub mod status;
+mod submitting;
 mod tasks;
 mod terms;
 mod tokens;

@@ -11,7 +11,7 @@ use itertools::Itertools;
 use tonic::{Request, Response, Status};
 
 use super::{Api, Reply, open, status, terms, views};
-use crate::runs::{FileFault, file_key, log_key};
+use crate::runs::{FileFault, file_key, log_key, vms};
 
 pub const LARGEST_REQUEST: usize = 32 << 20;
 /// Of a task's attempts, the latest.
@@ -25,14 +25,23 @@ impl RunService for Api {
         Ok(Response::new(PutInputResponse {}))
     }
 
+    async fn submit(&self, request: Request<SubmitRequest>) -> Reply<SubmitResponse> {
+        let (caller, request) = open(request);
+        let booked = self.book_run(&caller.actor, request).await?;
+        let reservation = Some(self.viewer(&caller.actor).view(&booked));
+        Ok(Response::new(SubmitResponse { reservation }))
+    }
+
     async fn get_run(&self, request: Request<GetRunRequest>) -> Reply<GetRunResponse> {
         let (caller, GetRunRequest { id }) = open(request);
         let found = self.own_booking(&caller.actor, &id).await?;
         let (run, inventory) = (run_of(&found)?, self.inventory());
         let energies = self.energy.by_task(&found, run).await?;
         let tasks = itertools::izip!(&run.job.tasks, &run.progress, energies);
-        let tasks =
-            tasks.map(|(task, progress, tally)| task_view(task, progress, tally, &inventory));
+        let tasks = tasks.map(|(task, progress, tally)| RunTask {
+            vm: vms::name(found.id, &progress.slot).unwrap_or_default(),
+            ..task_view(task, progress, tally, &inventory)
+        });
         let view = v1::Run {
             id: found.id.to_string(),
             name: run.job.name.clone(),
@@ -170,5 +179,6 @@ fn task_view(
         problem: ending.fault().unwrap_or_default(),
         energy_wh: tally.energy().watt_hours(),
         coverage: tally.coverage(),
+        vm: String::new(),
     }
 }

@@ -96,6 +96,10 @@ pub fn no_output(message: impl Display) -> Status {
     status(Code::NotFound, "NO_OUTPUT", message, None)
 }
 
+pub fn bad_tasks(fault: impl Display) -> Status {
+    status(Code::InvalidArgument, "BAD_TASKS", fault, None)
+}
+
 pub fn not_awaited() -> Status {
     let message = "no such attempt is under way on this agent's node";
     status(Code::FailedPrecondition, "NOT_AWAITED", message, None)
@@ -105,6 +109,7 @@ impl From<FileFault> for Status {
     fn from(fault: FileFault) -> Self {
         let (code, reason) = match fault {
             FileFault::Gone => (Code::NotFound, "NO_FILE"),
+            FileFault::NoInput(_) => (Code::InvalidArgument, "BAD_TASKS"),
             FileFault::Gap => (Code::OutOfRange, "MISSING_PIECE"),
             FileFault::Full => (Code::ResourceExhausted, "DISK_FULL"),
             FileFault::Disk(_) => (Code::Internal, "INTERNAL"),

@@ -10,6 +10,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use eridis_engine::run::Job;
 use eridis_proto::{FILE_PIECE, token};
 use tokio::task::spawn_blocking;
 
@@ -27,6 +28,8 @@ pub enum FileFault {
         "the manager does not have it; files are kept for 30 days, by the manager that ran them"
     )]
     Gone,
+    #[error("the input {0:?} is missing: no task writes it, and it was not uploaded")]
+    NoInput(String),
     #[error("an earlier piece is missing; send the file again from its start")]
     Gap,
     #[error("the manager's disk has no room for it; ask an operator to free space")]
@@ -131,6 +134,38 @@ impl Files {
         let folder = self.0.join(folder);
         let size = move |key| Some(folder.join(key).metadata().ok()?.len());
         blocking(move || Ok(keys.into_iter().map(size).collect())).await
+    }
+
+    /// The size of each of the inputs `names`, all of which must have been uploaded.
+    pub async fn input_sizes(
+        &self,
+        (owner, upload): (&str, &str),
+        names: Vec<String>,
+    ) -> Result<Vec<u64>, FileFault> {
+        let keys = names.iter().map(|name| hashed(name)).collect();
+        let sizes = self.sizes(&upload_folder(owner, upload), keys).await?;
+        let found = sizes.into_iter().zip(names);
+        found.map(|(size, name)| size.ok_or(FileFault::NoInput(name))).collect()
+    }
+
+    /// Makes a folder for a run of `job`, with its inputs. The upload stays, for a repeated request.
+    pub async fn adopt(
+        &self,
+        (owner, upload): (&str, &str),
+        job: Arc<Job>,
+    ) -> Result<String, FileFault> {
+        let name = token::secret();
+        let (from, folder) = (self.0.join(upload_folder(owner, upload)), self.0.join(&name));
+        blocking(move || {
+            directory::create(&folder)?;
+            for (number, file) in job.files.iter().enumerate().filter(|(_, it)| it.writer.is_none())
+            {
+                fs::hard_link(from.join(hashed(&file.name)), folder.join(key(number, 0)))?;
+            }
+            File::open(folder)?.sync_all()?;
+            Ok(name)
+        })
+        .await
     }
 
     /// What is left goes with a later sweep.

@@ -1,7 +1,7 @@
 //! Each attempt at a task is a grant of its own.
 
 use eridis_engine::run::{Attempt, Progress, Run, TaskState};
-use eridis_engine::{Inventory, NodeId, Reservation, Seconds, Time};
+use eridis_engine::{Amount, Inventory, NodeId, Reservation, Seconds, Time};
 use eridis_proto::v1::{Grant, Member, TaskAttempt, TaskFile, TaskGrant};
 
 use super::file_key;
@@ -9,6 +9,8 @@ use crate::api::views;
 
 /// How long a task may overrun while no manager is there to extend it, if nobody else is due.
 const UNATTENDED: Seconds = Seconds::HOUR;
+/// For the `ssh` that stands for a task in a VM.
+const BESIDE_VM: Amount = Amount { cores: 1, gpus: 0, memory: 256 << 20, disk: 0 };
 
 /// The run's name on the nodes, while `node` should keep its files.
 pub fn kept_on(reservation: &Reservation, node: NodeId) -> Option<String> {
@@ -28,6 +30,7 @@ pub fn of(
     let id = reservation.id.0;
     let grant = |(Attempt { task, number, .. }, progress): (Attempt, &Progress)| {
         let (slot, wanted) = (&progress.slot, &run.job.tasks[task]);
+        let on_node = Amount { memory: slot.amount.memory.max(wanted.need.memory), ..slot.amount };
         let overdue = progress.state == TaskState::Overdue;
         let later = others.iter().copied().filter(|&start| start >= slot.interval.end);
         let last = later.fold(slot.interval.end + UNATTENDED, Time::min);
@@ -36,7 +39,7 @@ pub fn of(
             start: views::time(slot.interval.start),
             end: views::time(if overdue { slot.interval.end } else { last }),
             members: vec![owner.clone()],
-            slice: Some(views::amount(slot.amount)),
+            slice: Some(views::amount(if slot.vm.is_some() { BESIDE_VM } else { on_node })),
             command: wanted.command.clone(),
             hostlist: inventory.name(node).into(),
             task: Some(TaskGrant {
@@ -48,6 +51,7 @@ pub fn of(
                 inputs: files(run, &wanted.inputs),
                 outputs: files(run, &wanted.outputs),
                 overdue,
+                vm: super::vms::uuid(run, slot),
             }),
             ..<_>::default()
         }

@@ -3,6 +3,8 @@
 mod absence;
 mod files;
 pub mod grants;
+pub mod planning;
+pub mod vms;
 
 use std::time::Duration;
 

@@ -7,7 +7,7 @@ use tonic::Status;
 use crate::harness::{Client, HOUR, Lab, T0, booking, reason, site};
 
 /// Gives the agent's own client.
-async fn enrol(lab: &Lab, node: &str) -> Client {
+pub async fn enrol(lab: &Lab, node: &str) -> Client {
     let request = EnrolAgentRequest { name: node.into(), hostlist: node.into(), polls_only: false };
     lab.connect(&lab.admin.0.agents().enrol_agent(request).await.unwrap().into_inner().token).await
 }

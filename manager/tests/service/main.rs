@@ -13,6 +13,7 @@ mod plant;
 mod power;
 mod reading;
 mod restart;
+mod runs;
 mod store;
 mod tls;
 mod users;

@@ -33,6 +33,7 @@ pub static ROUTES: LazyLock<Vec<Route>> = LazyLock::new(|| {
         get("/reservations/{id}/explanation", "ReservationService/Explain"),
         get("/reservations/{id}/power", "ReservationService/GetPowerCurve"),
         put("/uploads/{upload}", "RunService/PutInput"),
+        post("/runs", "RunService/Submit"),
         get("/runs/{id}", "RunService/GetRun"),
         get("/runs/{id}/file", "RunService/GetRunFile"),
         post("/reservations/{id}/approve", "SharingService/Approve"),

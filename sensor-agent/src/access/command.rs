@@ -160,11 +160,10 @@ pub fn supervise() -> Result<()> {
     let job: Job = serde_json::from_reader(io::stdin()).context("only the agent calls this")?;
     let folder = folder(&job.booking);
     let mut output = File::create(folder.join("output"))?;
-    let status = match job
-        .task
-        .as_ref()
-        .map_or_else(|| run(&job, None, &output), |task| run_task(&job, task, &output))
-    {
+    let status = match job.task.as_ref().map_or_else(
+        || run(&job, &job.command, None, &output),
+        |task| run_task(&job, task, &output),
+    ) {
         Ok(status) => status,
         Err(error) => writeln!(output, "eridis: {error:#}").map(|()| NEVER_STARTED)?,
     };
@@ -175,7 +174,8 @@ pub fn supervise() -> Result<()> {
 fn run_task(job: &Job, task: &Task, mut output: &File) -> Result<i32> {
     Cgroups::find().enter_supervisors(std::process::id())?;
     let work = task.stage(&job.booking, &job.account)?;
-    let status = run(job, Some(&work), output)?;
+    let command = task.command((&job.command, &job.variables), &work, &job.account)?;
+    let status = run(job, &command, Some(&work), output)?;
     if status == 0
         && let Err(error) = task.collect(&work, &job.account)
     {
@@ -187,7 +187,7 @@ fn run_task(job: &Job, task: &Task, mut output: &File) -> Result<i32> {
 }
 
 /// In `directory`, or else at home.
-fn run(job: &Job, directory: Option<&Path>, mut output: &File) -> Result<i32> {
+fn run(job: &Job, command: &[String], directory: Option<&Path>, mut output: &File) -> Result<i32> {
     let Account { name, uid, gid, home, shell } = &job.account;
     let (cgroups, supervisor) = (Cgroups::find(), std::process::id());
     // The command is born where its parent is.
@@ -200,7 +200,7 @@ fn run(job: &Job, directory: Option<&Path>, mut output: &File) -> Result<i32> {
         .args([format!("--reuid={uid}"), format!("--regid={gid}")])
         .args(["--init-groups", "setsid", "/bin/sh", "-c", &script, "eridis"])
         .current_dir(directory.unwrap_or(Path::new("/")))
-        .args(&job.command)
+        .args(command)
         .envs([("USER", name), ("LOGNAME", name), ("HOME", home), ("SHELL", shell)])
         .envs(job.variables.iter().cloned())
         .stdout(writer.try_clone()?)

@@ -20,6 +20,7 @@ const RETRY: Duration = Duration::from_secs(1);
 /// A task is looked at less often as it ages, within these.
 const LEAST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+const SLOWEST_BOOT: Duration = Duration::from_secs(600);
 const LOG_PERIOD: Duration = Duration::from_secs(2);
 
 pub struct Courier {
@@ -27,6 +28,7 @@ pub struct Courier {
     pub grant: TaskGrant,
     pub agenda: watch::Receiver<Option<NodeAgenda>>,
     pub connection: watch::Receiver<Option<Connection>>,
+    pub vms: watch::Receiver<Option<HypervisorReport>>,
 }
 
 impl Courier {
@@ -51,6 +53,11 @@ impl Courier {
         for input in &task.inputs {
             let fetched = self.fetch(&task, &input.key).await;
             fetched.with_context(|| format!("cannot fetch its input {}", input.name))?;
+        }
+        if let Some(file) = task.address_file().filter(|file| !file.exists()) {
+            let address = self.address_of(&task.vm).await?;
+            task.make_cache()?;
+            crate::state::replace_file(&file, address.as_bytes())?;
         }
         arrived.send_replace(());
         let Some(status) = self.follow().await else { return Ok(None) };
@@ -97,6 +104,22 @@ impl Courier {
                 return Ok(fs::rename(draft, path).await?);
             }
         }
+    }
+
+    async fn address_of(&self, uuid: &str) -> Result<String> {
+        let since = Instant::now();
+        while since.elapsed() < SLOWEST_BOOT && !self.is_overdue() {
+            let known =
+                self.vms.borrow().iter().flat_map(|it| &it.vms).find(|vm| vm.uuid == uuid).cloned();
+            match known.map(|vm| (vm.phase(), vm)) {
+                Some((VmPhase::Running, vm)) if !vm.address.is_empty() => return Ok(vm.address),
+                Some((VmPhase::Failed, vm)) => {
+                    anyhow::bail!("its VM does not start: {}", vm.problem)
+                }
+                _ => sleep(LEAST_PAUSE * 5).await,
+            }
+        }
+        anyhow::bail!("its VM got no address in time")
     }
 
     /// Waits for the exit status, and sends the log as it grows.

@@ -9,27 +9,32 @@ use std::collections::HashMap;
 use std::convert::Infallible;
 
 use eridis_proto::Connection;
-use eridis_proto::v1::{Grant, Grants, NodeAgenda};
+use eridis_proto::v1::{Grant, Grants, HypervisorReport, NodeAgenda};
 use tokio::sync::watch;
 use tokio::task::{JoinSet, spawn_blocking};
 
 use self::courier::Courier;
 use crate::access::task::{self, Task};
 
-/// The grants that can be acted on: all but those of tasks that lack inputs.
+pub struct Channels {
+    pub connection: watch::Receiver<Option<Connection>>,
+    pub vms: watch::Receiver<Option<HypervisorReport>>,
+}
+
+/// The grants that can be acted on: all but those of tasks that cannot start yet.
 pub fn staged(agenda: &Option<NodeAgenda>) -> Option<Grants> {
     let mut all = agenda.as_ref()?.grants.clone()?;
-    let is_ready = |task| Task::try_from(task).map_or(true, |task| task.has_inputs());
+    let is_ready = |task| Task::try_from(task).map_or(true, |task| task.can_start());
     all.grants = Vec::from_iter(
         all.grants.iter().filter(|grant| grant.task.as_ref().is_none_or(is_ready)).cloned(),
     );
     Some(all)
 }
 
-/// Tells `arrived` whenever a task's inputs have come.
+/// Tells `arrived` whenever a task can start.
 pub async fn carry(
     mut agenda: watch::Receiver<Option<NodeAgenda>>,
-    connection: watch::Receiver<Option<Connection>>,
+    Channels { connection, vms }: Channels,
     arrived: watch::Sender<()>,
 ) -> Infallible {
     let (mut couriers, mut on_their_way) = (JoinSet::new(), HashMap::new());
@@ -45,7 +50,8 @@ pub async fn carry(
             for Grant { reservation_id: id, task, .. } in grants {
                 let Some(task) = task.filter(|_| !on_their_way.contains_key(&id)) else { continue };
                 let (agenda, connection) = (agenda.clone(), connection.clone());
-                let courier = Courier { id: id.clone(), grant: task, agenda, connection };
+                let courier =
+                    Courier { id: id.clone(), grant: task, agenda, connection, vms: vms.clone() };
                 on_their_way.insert(id, couriers.spawn(courier.run(arrived.clone())));
             }
             if kept.replace(runs.clone()).as_ref() != Some(&runs) {

@@ -81,7 +81,11 @@ impl Shelf {
             File::create(&draft)?.set_permissions(Permissions::from_mode(0o600))?;
             match name {
                 DISK => files::make_disk(&draft, &order.image, order.disk_bytes).await?,
-                _ => files::make_seed(&draft, &order.uuid, &order.name, &order.keys).await?,
+                _ => {
+                    let run = Some(&*order.run).filter(|run| !run.is_empty());
+                    let own = run.map(crate::access::task::vm::key_pair).transpose()?;
+                    files::make_seed(&draft, &order.uuid, &order.name, &order.keys, own).await?;
+                }
             }
             if rustix::process::geteuid().is_root() {
                 let owner = self.directory.metadata()?;

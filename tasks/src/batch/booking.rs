@@ -18,6 +18,7 @@ pub fn book(
     let mut batch = batch.clone();
     for (machine, host) in batch.machines.iter_mut().zip(&hosts) {
         machine.ready = machine.ready.max(seconds(host.ready_at));
+        machine.watts.get_or_insert(super::Watts { busy: host.full_watts, idle: host.idle_watts });
     }
     // A machine counts as ready later by the time that others take of it before the batch ends.
     let rough = Matrix::new(&batch, *options)?;

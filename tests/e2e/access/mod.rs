@@ -4,5 +4,7 @@ mod journey;
 mod logins;
 mod node;
 mod pieces;
+mod runs;
+mod runs_in_vms;
 mod sandbox;
 mod work;

@@ -56,7 +56,7 @@ impl Fleet {
 }
 
 /// Memory or disk that the site does not state cannot run out.
-fn counted(size: Amount, class: &Class) -> Amount {
+pub(crate) fn counted(size: Amount, class: &Class) -> Amount {
     let if_stated = |has: u64, needs| if has == 0 { 0 } else { needs };
     let Amount { memory, disk, .. } = class.capacity;
     Amount { memory: if_stated(memory, size.memory), disk: if_stated(disk, size.disk), ..size }

@@ -2,6 +2,8 @@
 //!
 //! A run has a folder on the node. Its `cache` is root's, and holds what was fetched or collected.
 
+pub mod vm;
+
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io;
 use std::os::fd::AsRawFd;
@@ -28,6 +30,9 @@ pub struct Task {
     pub name: String,
     pub booking: u64,
     pub attempt: u32,
+    /// The UUID of the VM in which it runs, if any.
+    pub vm: String,
+    number: u32,
     run: String,
     cores: Vec<u32>,
     node_cores: u32,
@@ -42,25 +47,44 @@ pub struct Item {
     pub key: String,
 }
 
+fn below(name: &str) -> Result<String> {
+    let is_plain = |part| matches!(part, Component::Normal(_) | Component::CurDir);
+    let path = Path::new(name);
+    ensure!(
+        path.file_name().is_some() && path.components().all(is_plain),
+        "the name {name:?} leaves its directory"
+    );
+    Ok(name.into())
+}
+
+fn cache_of(run: &str) -> PathBuf {
+    state::path(RUNS).join(run).join("cache")
+}
+
+fn make_cache(run: &str) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(OWN).create(cache_of(run))?;
+    let open = |folder| fs::set_permissions(folder, Permissions::from_mode(PASSAGE));
+    [state::path(RUNS), state::path(RUNS).join(run)].into_iter().try_for_each(open)
+}
+
+fn give(path: &Path, account: &Account) -> io::Result<()> {
+    fs::set_permissions(path, Permissions::from_mode(OWN))?;
+    chown(path, Some(account.uid), Some(account.gid))
+}
+
 impl TryFrom<&TaskGrant> for Task {
     type Error = anyhow::Error;
 
     fn try_from(grant: &TaskGrant) -> Result<Self> {
-        let below = |name: &String| {
-            let is_plain = |part| matches!(part, Component::Normal(_) | Component::CurDir);
-            let path = Path::new(name);
-            ensure!(
-                path.file_name().is_some() && path.components().all(is_plain),
-                "the name {name:?} leaves its directory"
-            );
-            Ok(name.clone())
-        };
-        let item = |file: &TaskFile| Ok(Item { name: below(&file.name)?, key: below(&file.key)? });
+        let item =
+            |file: &TaskFile| anyhow::Ok(Item { name: below(&file.name)?, key: below(&file.key)? });
         let attempt = grant.attempt.unwrap_or_default();
         Ok(Self {
             name: grant.name.clone(),
             booking: attempt.reservation,
             attempt: attempt.number,
+            vm: grant.vm.clone(),
+            number: attempt.task,
             run: below(&grant.run)?,
             cores: grant.cores.clone(),
             node_cores: grant.node_cores,
@@ -71,22 +95,18 @@ impl TryFrom<&TaskGrant> for Task {
 }
 
 impl Task {
-    fn folder(&self) -> PathBuf {
-        state::path(RUNS).join(&self.run)
-    }
-
     pub fn cached(&self, key: &str) -> PathBuf {
-        self.folder().join("cache").join(key)
+        cache_of(&self.run).join(key)
     }
 
-    pub fn has_inputs(&self) -> bool {
-        self.inputs.iter().all(|input| self.cached(&input.key).exists())
+    /// Whether its inputs are here, and its VM is up.
+    pub fn can_start(&self) -> bool {
+        let inputs = self.inputs.iter().map(|input| self.cached(&input.key));
+        inputs.chain(self.address_file()).all(|path| path.exists())
     }
 
     pub fn make_cache(&self) -> io::Result<()> {
-        DirBuilder::new().recursive(true).mode(OWN).create(self.cached(""))?;
-        let open = |folder| fs::set_permissions(folder, Permissions::from_mode(PASSAGE));
-        [state::path(RUNS), self.folder()].into_iter().try_for_each(open)
+        make_cache(&self.run)
     }
 
     /// Those of `cpus` that it was planned on. Each socket gives its lowest ones, so that where the
@@ -105,11 +125,8 @@ impl Task {
     /// Makes the working directory of the attempt `id`, with copies of the inputs.
     pub(super) fn stage(&self, id: &str, account: &Account) -> Result<PathBuf> {
         self.make_cache()?;
-        let work = self.folder().join(id);
-        let give = |path: &Path| {
-            fs::set_permissions(path, Permissions::from_mode(OWN))?;
-            chown(path, Some(account.uid), Some(account.gid))
-        };
+        let work = state::path(RUNS).join(&self.run).join(id);
+        let give = |path: &Path| give(path, account);
         DirBuilder::new().mode(OWN).create(&work)?;
         for item in self.inputs.iter().chain(&self.outputs) {
             let path = work.join(&item.name);

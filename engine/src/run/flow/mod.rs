@@ -3,13 +3,15 @@
 //! Tasks keep their order on their cores. A slot is given up only for an earlier one, or when one of
 //! the run's own tasks has overrun into it.
 
+mod vms;
+
 use std::collections::{BTreeSet, HashMap};
 
 use itertools::Itertools;
 
 use super::{Ending, Job, Progress, Slot, TaskState};
 use crate::agenda::Agenda;
-use crate::{Claim, Interval, NodeId, NodeSet, Seconds, State, Time};
+use crate::{Claim, Class, Interval, NodeId, NodeSet, Seconds, State, Time};
 
 /// An extension is a quarter of the slot, and at least this.
 const LEAST_EXTENSION: Seconds = Seconds(30);
@@ -23,8 +25,8 @@ const OVERRAN: &str = "it overran its time, and there was no room to extend it";
 #[derive(Clone, PartialEq)]
 pub(super) enum Leeway {
     Full,
-    /// No extension, and no early start.
-    Needs,
+    /// No extension and no early start, and a task that must move waits at least this long.
+    Needs(Seconds),
     /// Nothing, for this reason.
     None(String),
 }
@@ -49,6 +51,8 @@ pub(super) struct Flow<'a> {
     to_come: HashMap<NodeId, BTreeSet<usize>>,
     /// When each core is free of the tasks that were placed so far.
     cores: HashMap<(NodeId, u32), Time>,
+    vms_up: Vec<u32>,
+    last_vm: u32,
 }
 
 impl<'a> Flow<'a> {
@@ -61,7 +65,7 @@ impl<'a> Flow<'a> {
     ) -> Self {
         let own: NodeSet = tasks.iter().map(|task| task.slot.node).collect();
         let waiting = tasks.iter().positions(|task| task.state == TaskState::Waiting);
-        Self {
+        let mut flow = Self {
             state,
             now,
             job,
@@ -74,8 +78,12 @@ impl<'a> Flow<'a> {
             is_held: tasks.iter().map(|task| is_booked && task.state.holds()).collect(),
             to_come: waiting.into_grouping_map_by(|&task| tasks[task].slot.node).collect(),
             cores: HashMap::new(),
+            vms_up: Vec::new(),
+            last_vm: tasks.iter().filter_map(|task| task.slot.vm).max().unwrap_or(0),
             tasks,
-        }
+        };
+        flow.lift_idle_vms();
+        flow
     }
 
     fn with_state(&self, state: TaskState) -> Vec<usize> {
@@ -104,6 +112,9 @@ impl<'a> Flow<'a> {
         if state == TaskState::Waiting {
             // Its old start keeps its place in the order.
             progress.slot.interval = Interval::lasting(progress.slot.interval.start, length);
+        }
+        if state != TaskState::Done {
+            self.retire_vm(task);
         }
     }
 
@@ -148,6 +159,7 @@ impl<'a> Flow<'a> {
             } else {
                 self.lift(task);
                 self.tasks[task].stop(TaskState::Overdue, self.now);
+                self.retire_vm(task);
             }
         }
     }
@@ -173,6 +185,7 @@ impl<'a> Flow<'a> {
                 self.take_cores(task);
             }
         }
+        self.keep_vms();
     }
 
     fn advance_one(&mut self, task: usize, lead: Seconds) {
@@ -220,12 +233,11 @@ impl<'a> Flow<'a> {
         let (wanted, old) = (&self.job.tasks[task], &self.tasks[task].slot);
         let nodes = self.refuges.iter().flat_map(NodeSet::iter);
         nodes.take_while(|_| !wanted.is_bound).filter_map(move |node| {
-            let capacity = self.state.inventory.class(node)?.capacity;
-            let amount =
-                Some(wanted.need.on_node_with(capacity)).filter(|it| it.fits_in(capacity))?;
+            let class @ &Class { capacity, .. } = self.state.inventory.class(node)?;
+            let amount = Some(wanted.amount_on(class)).filter(|it| it.fits_in(capacity))?;
             let free_at = |core: &u32| self.cores.get(&(node, *core)).copied();
             let cores = (0..capacity.cores).sorted_by_key(free_at).take(amount.cores as usize);
-            Some(Slot { node, cores: cores.collect(), amount, interval: old.interval })
+            Some(Slot { node, cores: cores.collect(), vm: None, amount, interval: old.interval })
         })
     }
 
@@ -237,7 +249,8 @@ impl<'a> Flow<'a> {
         }
         let placed = |slot| self.fit(slot, from.max(self.cores_free_at(slot)));
         let best = tried.iter().filter_map(placed).min_by_key(|slot| slot.interval.start);
-        self.put(task, best);
+        let vm = self.tasks[task].slot.vm.map(|_| self.fresh_vm());
+        self.put(task, best.map(|slot| Slot { vm, ..slot }));
     }
 
     fn put_off(&mut self, task: usize, from: Time) {
@@ -268,7 +281,8 @@ impl<'a> Flow<'a> {
         if matches!(self.leeway, Leeway::None(_)) || self.state.aside(slot.node).is_some() {
             return None;
         }
-        let from = from.max(self.up_at(slot.node));
+        let wait = if let Leeway::Needs(wait) = self.leeway { wait } else { Seconds::ZERO };
+        let from = from.max(self.up_at(slot.node)).max(self.now + wait);
         let from = self.state.woken_by(self.now, &slot.node.into(), from);
         let (what, length) = ((slot.node, slot.amount), slot.interval.length());
         let start = self.agenda.first_fit(&self.state.inventory, what, (from, length), self.now)?;
