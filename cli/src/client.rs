@@ -47,8 +47,15 @@ impl Client {
     }
 
     /// If the manager does not answer, the command's own call deals with that.
-    pub async fn warn_if_clock_in_doubt(&self) {
-        if let Ok(status @ GetStatusResponse { clock_in_doubt: true, .. }) = self.status().await {
+    pub async fn warn_if_paused(&self) {
+        let Ok(status) = self.status().await else { return };
+        if status.restored {
+            output::note(
+                "warning: the site was restored from a backup, which lacks newer bookings. No running \
+                 booking ends and no node sleeps until an operator runs `eridis restore --confirm`.",
+            );
+        }
+        if status.clock_in_doubt {
             output::note(format_args!(
                 "warning: the manager's clock jumped, and reads {}. No running booking ends and no \
                  node sleeps until an operator runs `eridis clock confirm`.",

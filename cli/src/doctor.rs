@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use anyhow::ensure;
 use eridis_engine::{Seconds, Time};
 use eridis_formats::hostlist;
+use eridis_proto::v1::GetBackupsRequest;
 use eridis_proto::v1::{
     Agent, GetGridRequest, GridSeries, ListAgentsRequest, MeterStatus, NodePower, PowerState,
     Presence,
@@ -49,6 +50,17 @@ pub async fn run(client: &Client) -> anyhow::Result<()> {
     if status.clock_in_doubt {
         let remedy = "check the system clock, then run `eridis clock confirm`";
         checks.add("manager", "clock", "it jumped", Some(remedy));
+    }
+    if status.restored {
+        let remedy = "make the missing bookings again, then run `eridis restore --confirm`";
+        checks.add("manager", "restore", "it is not confirmed", Some(remedy));
+    }
+    // Only operators may ask.
+    if let Ok(backups) = client.connection.backups().get_backups(GetBackupsRequest {}).await
+        && !backups.get_ref().problem.is_empty()
+    {
+        let remedy = "mend the directory of [backups]";
+        checks.add("manager", "backups", backups.into_inner().problem, Some(remedy));
     }
     let grid = client.connection.grid().get_grid(GetGridRequest::default()).await?.into_inner();
     for (part, series) in [("carbon", grid.carbon), ("price", grid.price)] {

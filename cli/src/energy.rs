@@ -1,17 +1,14 @@
 //! `eridis energy`.
 
-use anyhow::Context;
-use eridis_engine::{Interval, Time};
-use eridis_formats::typed;
 use eridis_proto::json;
 use eridis_proto::v1::{
     Energy, EnergyRow, GetEnergyReportRequest, GetEnergyReportResponse, Grouping,
 };
 use itertools::Itertools;
-use jiff::tz::TimeZone;
 
 use crate::client::Client;
 use crate::output::{self, energy};
+use crate::period::Period;
 use crate::{grid, times};
 
 #[derive(clap::Args)]
@@ -27,12 +24,8 @@ pub struct Args {
     /// What each row stands for
     #[arg(long, value_enum, default_value = "node")]
     by: By,
-    /// The start of the report [default: 30 days before its end]
-    #[arg(long, value_name = "TIME", allow_hyphen_values = true, value_parser = typed_time)]
-    from: Option<String>,
-    /// The end of the report; a day alone is included [default: now]
-    #[arg(long, value_name = "TIME", allow_hyphen_values = true, value_parser = typed_time)]
-    to: Option<String>,
+    #[command(flatten)]
+    period: Period,
     /// Print CSV, in watt-hours
     #[arg(long, conflicts_with = "json")]
     csv: bool,
@@ -47,25 +40,7 @@ enum By {
     Hour,
 }
 
-/// The manager's time and the site's zone are not known yet, so this only checks the spelling.
-fn typed_time(text: &str) -> anyhow::Result<String> {
-    if typed::past_day(text, times::now(), &TimeZone::UTC).is_none() {
-        typed::past_time(text, times::now(), &TimeZone::system())?;
-    }
-    Ok(text.into())
-}
-
 pub async fn run(client: &Client, args: Args) -> anyhow::Result<()> {
-    let status = client.status().await?;
-    let zone = TimeZone::get(&status.timezone).context("the site's time zone is unknown here")?;
-    let now = times::from_api(status.time);
-    let parse = |text: Option<String>, edge: fn(Interval) -> Time| {
-        let time = text.map(|text| match typed::past_day(&text, now, &zone) {
-            Some(day) => Ok(edge(day)),
-            None => typed::past_time(&text, now, &TimeZone::system()),
-        });
-        time.transpose().map(|time| time.map(times::to_api))
-    };
     let by = match args.by {
         By::Booking => Grouping::Booking,
         By::User => Grouping::User,
@@ -73,7 +48,7 @@ pub async fn run(client: &Client, args: Args) -> anyhow::Result<()> {
         By::Day => Grouping::Day,
         By::Hour => Grouping::Hour,
     };
-    let (from, to) = (parse(args.from, |day| day.start)?, parse(args.to, |day| day.end)?);
+    let [from, to] = args.period.read(client).await?;
     let request = GetEnergyReportRequest { by: by.into(), from, to };
     let reply = client.connection.energy().get_energy_report(request).await?.into_inner();
     output::emit(client.json, &json::of(&reply), || match args.csv {

@@ -4,6 +4,7 @@ mod access;
 mod agenda;
 mod agent;
 mod audit;
+mod backup;
 mod bandwidth;
 mod bench;
 mod change;
@@ -23,8 +24,10 @@ mod meters;
 mod network;
 mod node;
 mod nodes;
+mod notices;
 mod output;
 mod peer;
+mod period;
 mod portal;
 mod power;
 mod profile;
@@ -45,6 +48,7 @@ mod tasks;
 mod team;
 mod times;
 mod tokens;
+mod usage;
 mod users;
 mod wait;
 
@@ -83,6 +87,8 @@ enum Command {
     Demo(demo::Args),
     /// Run the manager of a site
     Serve(serve::Args),
+    /// Make a data directory of a backup, or check one
+    Restore(backup::Restore),
     /// Serve the pages, the JSON API and the metrics, apart from the manager
     Portal(portal::Args),
     /// Make a site file from an inventory, or change the running site
@@ -190,6 +196,8 @@ enum Call {
     Agenda(agenda::Args),
     /// Report the energy used, by booking, user, node or day
     Energy(energy::Args),
+    /// Report the hours booked and used, with energy, carbon and cost, by user or project
+    Usage(usage::Args),
     /// Show the carbon intensity and price of electricity, their sources and how fresh they are
     Grid(grid::Args),
     /// List the meters, with their last readings and those that were refused
@@ -219,6 +227,13 @@ enum Call {
     /// Manage API tokens, sessions and the calendar feed
     #[command(after_help = "Example:\n  eridis token add nightly-tests")]
     Token(tokens::Args),
+    /// Choose where your mail goes, and which you get
+    Mail(notices::Mail),
+    /// Post word of bookings to other systems, or to a chat
+    #[command(subcommand, after_help = "Example:\n  eridis webhook list")]
+    Webhook(notices::WebhookCommand),
+    /// Copy the running manager's data into one file
+    Backup(backup::Backup),
     /// Print who changed what, newest first
     Audit(audit::Args),
     /// Settle the manager's time after its system clock jumped
@@ -243,6 +258,7 @@ fn main() -> ExitCode {
         Command::Access(command) => access::run(command, json),
         Command::Demo(args) => block_on(all_cores(), demo::run(args, json)),
         Command::Serve(args) => block_on(all_cores(), serve::run(args, json)),
+        Command::Restore(args) => block_on(one_thread(), backup::restore(args, json)),
         Command::Portal(args) => block_on(all_cores(), portal::run(args, json)),
         Command::Site(command) => block_on(one_thread(), site::run(command, json)),
         Command::Agent(args) => block_on(one_thread(), agent::run(*args, json)),
@@ -278,7 +294,7 @@ async fn call(command: Call, json: bool) -> anyhow::Result<()> {
         // Scripts book in bulk, so this stays a single call.
         Call::Reserve(args) if args.answering.yes => {}
         Call::Clock(_) => {}
-        _ => client.warn_if_clock_in_doubt().await,
+        _ => client.warn_if_paused().await,
     }
     match command {
         Call::Reserve(args) => reserve::run(client, *args).await,
@@ -309,6 +325,7 @@ async fn call(command: Call, json: bool) -> anyhow::Result<()> {
         Call::Network(args) => network::run(client, args).await,
         Call::Agenda(args) => agenda::run(client, args).await,
         Call::Energy(args) => energy::run(client, args).await,
+        Call::Usage(args) => usage::run(client, args).await,
         Call::Grid(args) => grid::run(client, args).await,
         Call::Meters => meters::run(client).await,
         Call::Profile(command) => profile::run(client, command).await,
@@ -318,6 +335,9 @@ async fn call(command: Call, json: bool) -> anyhow::Result<()> {
         Call::Peer(command) => peer::run(client, command).await,
         Call::Doctor => doctor::run(client).await,
         Call::Token(args) => tokens::run(client, args).await,
+        Call::Mail(args) => notices::mail(client, args).await,
+        Call::Webhook(command) => notices::webhook(client, command).await,
+        Call::Backup(args) => backup::back_up(client, args).await,
         Call::Audit(args) => audit::run(client, args).await,
         Call::User(command) => users::run(client, command).await,
         Call::Clock(Clock::Confirm) => status::confirm_clock(client).await,

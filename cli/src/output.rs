@@ -75,7 +75,8 @@ pub fn fields<'a>(rows: impl IntoIterator<Item = (&'a str, String)>) -> String {
     columns(rows.into_iter().map(|(name, value)| [name.into(), value]))
 }
 
-fn columns(rows: impl Iterator<Item = impl IntoIterator<Item = String>>) -> String {
+/// Like [`table`], for any number of columns. The header is the first row.
+pub fn columns(rows: impl Iterator<Item = impl IntoIterator<Item = String>>) -> String {
     let mut table = Table::new();
     table.load_style(presets::NOTHING);
     // Narrower than this, wrapping splits words. A bare pseudo-terminal reports a width of 0.

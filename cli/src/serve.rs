@@ -49,7 +49,7 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", value_parser = typed::duration)]
     #[arg(default_value_t = Retention::default().readings)]
     keep_readings: Seconds,
-    /// How long measured energy is kept, by the minute. Receipts are kept for good
+    /// How long measured energy is kept, by the minute
     #[arg(long, value_name = "DURATION", value_parser = typed::duration)]
     #[arg(default_value_t = Retention::default().energy)]
     keep_energy: Seconds,
@@ -57,6 +57,14 @@ pub struct Args {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1_000..))]
     #[arg(default_value_t = Retention::default().audit_entries)]
     keep_audit: u64,
+    /// How long a booking that ran is kept, with its receipt
+    #[arg(long, value_name = "DURATION", value_parser = typed::duration)]
+    #[arg(default_value_t = Retention::default().receipts)]
+    keep_receipts: Seconds,
+    /// How many reservations that never ran are kept: declined, expired or cancelled
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1_000..))]
+    #[arg(default_value_t = Retention::default().unstarted)]
+    keep_unstarted: u64,
 }
 
 /// Printed once calls are served.
@@ -82,6 +90,8 @@ pub async fn run(args: Args, json: bool) -> anyhow::Result<()> {
             readings: args.keep_readings,
             energy: args.keep_energy,
             audit_entries: args.keep_audit,
+            receipts: args.keep_receipts,
+            unstarted: args.keep_unstarted,
         },
     };
     let portal = match &args.portal {

@@ -29,6 +29,7 @@ impl State {
             self.requests.forget_old(at);
         }
         self.note_vacancy(at, event);
+        self.queue_messages(at, event);
         match event {
             Event::Booked(reservation) => {
                 self.core.last_id = reservation.id.0;
@@ -147,6 +148,8 @@ impl State {
                 self.apply_peers(at, event);
                 self.drop_letters_to_strangers();
             }
+            Event::Notices(event) => self.apply_notices(at, event),
+            Event::Backup(step) => self.apply_backup(*step),
             Event::Federation(event) => self.apply_federation(event),
             Event::Borrowed { id, part } => {
                 self.update(*id, |_, reservation| reservation.set_part(part));

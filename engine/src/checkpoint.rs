@@ -28,6 +28,7 @@ pub struct Core {
     /// The time of the last event.
     pub(crate) clock: Time,
     pub(crate) clock_in_doubt: bool,
+    pub(crate) restored: bool,
     pub(crate) last_id: u64,
     pub(crate) users: BTreeMap<UserName, User>,
     /// Their past bookings are still under their names, which no stranger may come by.
@@ -43,6 +44,7 @@ pub struct Core {
 
     pub(crate) outlooks: BySignal<Option<Arc<Outlook>>>,
     pub(crate) post: crate::federation::Post,
+    pub(crate) outbox: crate::notices::Outbox,
     pub(crate) measured_profiles: BTreeMap<String, Profile>,
     /// What closed reservations still hold for their clean-up, by when that is over.
     pub(crate) cleaning: BTreeMap<(Time, ReservationId), Vec<Claim>>,

@@ -99,6 +99,8 @@ pub enum Command {
     Run(crate::run::RunCommand),
     Vm(crate::vm::VmCommand),
     Peers(crate::PeerCommand),
+    Notices(crate::notices::NoticeCommand),
+    Backup(crate::BackupStep),
     Federation(crate::federation::FederationCommand),
     /// Takes a link out of service, and re-routes its bookings. `None` puts it back.
     SetLink {
@@ -312,6 +314,8 @@ pub enum Event {
     RerouteTried(ReservationId),
     PowerPaused(bool),
     Peers(crate::PeerEvent),
+    Notices(crate::notices::NoticeEvent),
+    Backup(crate::BackupStep),
     Federation(crate::federation::FederationEvent),
     /// A lender has said how its part stands.
     Borrowed {

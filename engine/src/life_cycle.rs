@@ -106,9 +106,9 @@ impl State {
         }
     }
 
-    /// While the clock is in doubt nothing ends, and so nothing starts where an end is overdue.
+    /// While an operator is awaited nothing ends, and so nothing starts where an end is overdue.
     fn next_step(&self) -> Option<(Time, Step, ReservationId)> {
-        if !self.core.clock_in_doubt {
+        if !self.awaits_operator() {
             return self.book.steps().next();
         }
         let nodes = |id| self.book.get(id).map(Reservation::nodes).unwrap_or_default();

@@ -43,6 +43,8 @@ pub enum Refusal {
          on anyway for that long; ask for less, or book firmly"
     )]
     KeepsAwake,
+    #[error("there is no webhook {0:?}; `eridis webhook list` shows them")]
+    UnknownWebhook(String),
     #[error("a booking in pieces {0}")]
     NotDivisible(&'static str),
     #[error("the site has no node {name:?}; {}", hint(nearest))]
@@ -244,7 +246,7 @@ impl Refusal {
             NoSeries(_) | CannotSlow(_) => RefusalKind::Invalid,
             UserDisabled(_) | NameTaken(_) => RefusalKind::Denied,
             NotLocal(_) => RefusalKind::Precondition,
-            UnknownToken => RefusalKind::NotFound,
+            UnknownToken | UnknownWebhook(_) => RefusalKind::NotFound,
             BadTokenName { .. } => RefusalKind::Invalid,
             TooMany { .. } => RefusalKind::Limit,
             BookedUp { .. } | SetAside { .. } | WakeRate { .. } => RefusalKind::Precondition,

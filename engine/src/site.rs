@@ -31,6 +31,8 @@ pub struct Site {
     /// Whether a user's name is also their account on the nodes.
     pub trust_directory: bool,
     pub sign_in: SignInRules,
+    pub notices: crate::notices::NoticeRules,
+    pub backups: Option<crate::BackupSchedule>,
     pub limits: Limits,
     pub sharing: crate::rules::Sharing,
     pub lending: crate::Lending,
@@ -62,6 +64,8 @@ impl Default for Site {
             environments: BTreeMap::new(),
             trust_directory: false,
             sign_in: SignInRules::default(),
+            notices: <_>::default(),
+            backups: None,
             limits: Limits::default(),
             sharing: <_>::default(),
             lending: crate::Lending::default(),

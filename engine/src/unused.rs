@@ -89,7 +89,7 @@ impl State {
         }
         let reuse = &self.site().reuse;
         let is_unused = seen.busy.nodes == 0 && seen.watched.nodes == booking.nodes().len();
-        let applies = is_unused && booking.may_be_released_unused() && !self.clock_in_doubt();
+        let applies = is_unused && booking.may_be_released_unused() && !self.awaits_operator();
         let Some(patience) = reuse.warn_unused.filter(|_| applies) else {
             let pardon = known.release_at.map(|_| record(Activity { release_at: None, ..known }));
             return Vec::from_iter(pardon);

@@ -29,21 +29,23 @@ pub struct User {
     pub password: Option<String>,
     /// An IANA name. `None` for the site's.
     pub timezone: Option<String>,
+    pub mail: crate::notices::MailChoice,
     pub disabled: bool,
 }
 
 impl User {
     pub(crate) fn new(role: Role) -> Self {
-        let (keys, account, origin, password, timezone) = Default::default();
-        Self { role, keys, account, origin, password, timezone, disabled: false }
+        let (keys, account, origin, password, timezone, mail) = Default::default();
+        Self { role, keys, account, origin, password, timezone, mail, disabled: false }
     }
 }
 
-/// The first four are for the user too, and the rest only for operators.
+/// The first five are for the user too, and the rest only for operators.
 #[derive(Clone, Debug, PartialEq, Eq, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum UserChange {
     SetTimezone(Option<String>),
+    SetMail(crate::notices::MailChoice),
     /// Ends every session but `keep`.
     SetPassword {
         hash: String,

@@ -58,3 +58,10 @@ pub fn sleep_score(gaps: u64, right: u64, paper_right: u64) -> String {
         _ => "none yet".into(),
     }
 }
+
+pub fn file_size(bytes: u64) -> String {
+    match bytes {
+        ..1_000_000 => format!("{} kB", bytes.div_ceil(1_000)),
+        _ => format!("{:.1} MB", bytes as f64 / 1e6),
+    }
+}

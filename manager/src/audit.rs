@@ -1,6 +1,8 @@
 //! The audit log's entries. Only what is spelled out here enters one, so no secret can.
 
+use eridis_devices::Endpoint;
 use eridis_engine::federation::{FederationCommand, Message, Order, Wish};
+use eridis_engine::notices::{NoticeCommand, Webhook};
 use eridis_engine::{
     Actor, Change, Command, Decision, Event, NodeChange, Origin, PeerCommand, Placement, State,
     Time, Token, TokenKind, UserChange, UserName,
@@ -34,6 +36,7 @@ impl Entry {
                 | User { .. }
                 | Recognise { .. }
                 | Peers(_)
+                | Backup(_)
         );
         let is_news = matches!(
             command,
@@ -165,6 +168,16 @@ fn describe(command: &Command, state: &State) -> (&'static str, String, String) 
         }
         Command::SetLink { link, failure: Some(failure) } => {
             ("fail_link", format!("link {link}"), failure.reason.clone())
+        }
+        Command::Backup(step) => (step.into(), none(), none()),
+        Command::Notices(NoticeCommand::SetWebhook { name, webhook }) => {
+            let origin = |it: &Webhook| Some(Endpoint::new(&it.url).ok()?.origin());
+            let action = if webhook.is_some() { "add_webhook" } else { "remove_webhook" };
+            (
+                action,
+                format!("webhook {name}"),
+                webhook.as_ref().and_then(origin).unwrap_or_default(),
+            )
         }
         Command::PausePower(false) => ("resume_power", none(), none()),
         Command::SetProfile { name, .. } => (action, format!("profile {name}"), none()),

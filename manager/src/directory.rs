@@ -9,9 +9,13 @@ use rustix::process::{Resource, getrlimit};
 
 use crate::Error;
 
-const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 1;
 const FORMAT_FILE: &str = "format";
 const STORE: &str = "store";
+/// Present until a restore has written everything.
+pub const RESTORING_FILE: &str = "restoring";
+/// Present from then until the first start has put the restore on record.
+pub const RESTORED_FILE: &str = "restored";
 
 /// With less room than this, the store is left alone: sled must never meet a full disk.
 pub const ROOM_FOR_TICKS: u64 = 1 << 20;
@@ -35,6 +39,9 @@ impl Directory {
             Err(TryLockError::Error(cause)) => return Err(Error::file(&path)(cause)),
         }
         let directory = Self { path, lock, largest_file: getrlimit(Resource::Fsize).current };
+        if directory.join(RESTORING_FILE).exists() {
+            return Err(Error::HalfRestored(directory.path.clone()));
+        }
         directory.check_format()?;
         Ok(directory)
     }
@@ -83,6 +90,11 @@ impl Directory {
             self.lock.sync_all()
         });
         written.map_err(Error::file(&path))
+    }
+
+    pub fn remove(&self, name: &str) -> Result<(), Error> {
+        let path = self.join(name);
+        fs::remove_file(&path).and_then(|()| self.lock.sync_all()).map_err(Error::file(&path))
     }
 
     /// The bytes by which the store can still grow.

@@ -17,8 +17,8 @@ pub enum Error {
     )]
     NewerFormat { path: PathBuf, found: u32, known: u32 },
     #[error(
-        "the store in {path} is damaged: {cause}; put back a copy of the directory, or start \
-         afresh with another --data"
+        "the store in {path} is damaged: {cause}; restore a backup into a new directory with \
+         `eridis restore`, or start afresh with another --data"
     )]
     Damaged { path: PathBuf, cause: String },
     #[error(
@@ -26,6 +26,16 @@ pub enum Error {
          aside. Bookings and receipts do not depend on it"
     )]
     DamagedReadings { path: PathBuf, cause: String },
+    #[error("{0} is not a backup; give a file that `eridis backup` wrote")]
+    NotABackup(PathBuf),
+    #[error("the backup {path} is damaged: {cause}; use another copy. Nothing was changed")]
+    DamagedBackup { path: PathBuf, cause: &'static str },
+    #[error("{0} exists and is not a backup, so it is left alone; give another file name")]
+    InTheWay(PathBuf),
+    #[error("{0} is not empty, and a restore never overwrites data; give a new --data")]
+    NotEmpty(PathBuf),
+    #[error("a restore into {0} did not finish; remove the directory, and restore again")]
+    HalfRestored(PathBuf),
     #[error(
         "the disk that holds {0} is full; free some space and start again. Nothing that was \
          acknowledged is lost"

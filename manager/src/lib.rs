@@ -3,6 +3,7 @@
 mod agents;
 mod api;
 mod audit;
+pub mod backup;
 mod calendar;
 mod clock;
 mod directory;
@@ -11,6 +12,7 @@ mod error;
 mod federation;
 mod hook;
 mod listener;
+mod notices;
 mod peers;
 mod reconciler;
 mod runs;
@@ -21,6 +23,7 @@ mod startup;
 mod store;
 mod tls;
 mod trial;
+mod turns;
 mod writer;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -122,7 +125,7 @@ impl Manager {
         let writers_clock = clock.clone();
         let opening = spawn_blocking(move || {
             let (writer, threads, issuer) =
-                startup::open(directory.clone(), site, writers_clock, retention.audit_entries)?;
+                startup::open(directory.clone(), site, writers_clock, retention)?;
             Ok((writer, threads, issuer, Vault::open(directory)?))
         });
         // sled panics on some kinds of damage.
@@ -149,6 +152,10 @@ impl Manager {
         let issuer = Arc::new(issuer);
         let sign_in = SignIn::new(writer.clone(), issuer.clone(), address.port());
         let federation = Federation::new(writer.clone(), peers.clone(), agents.clone());
+        let notices = notices::Notices::new(writer.clone());
+        let backups =
+            backup::Backups::new(writer.clone(), energy.clone(), issuer.clone(), stop.clone());
+        let is_ready = api::readiness(writer.clone(), agents.clone(), reconciler.clone());
         let routes = api::routes(
             writer.clone(),
             (issuer, sign_in.clone()),
@@ -156,9 +163,10 @@ impl Manager {
             (energy.clone(), signals),
             reconciler.clone(),
             (peers.clone(), federation.clone()),
-            stop.clone(),
+            (notices.clone(), backups.clone(), stop.clone()),
         )
         .await;
+        let routes = turns::in_lanes(routes, writer.clone());
         let mut tasks = JoinSet::new();
         if let Some(simulation) = simulation {
             let played = simulation.play(&writer, reconciler.clone(), &energy);
@@ -171,6 +179,8 @@ impl Manager {
         let running = runs::look_after(writer.clone(), agents.clone(), files);
         tasks.spawn(until_stopped(running, stop.clone()));
         tasks.spawn(until_stopped(federation.run(), stop.clone()));
+        tasks.spawn(until_stopped(notices.run(is_ready), stop.clone()));
+        tasks.spawn(until_stopped(backups.run(), stop.clone()));
         tasks.spawn(until_stopped(peers.run(), stop.clone()));
         tasks.spawn(until_stopped(following, stop.clone()));
         tasks.spawn(listener::serve(socket, tls, routes, stop.clone()));

@@ -2,18 +2,20 @@
 
 use std::sync::{Arc, Weak};
 
-use eridis_engine::{Actor, Command, Role, Site, TokenDigest, UserChange, UserName};
+use eridis_engine::{
+    Actor, BackupStep, Command, Role, Site, Token, TokenDigest, TokenKind, UserChange, UserName,
+};
 use eridis_proto::token;
 
-use crate::directory::{Directory, ROOM_FOR_TICKS};
+use crate::directory::{Directory, RESTORED_FILE, ROOM_FOR_TICKS};
 use crate::store::Store;
 use crate::tls::Authority;
 use crate::writer::{self, Ledger, Threads, Writer};
-use crate::{Clock, Error};
+use crate::{Clock, Error, Retention};
 
 /// The file in the data directory that holds the token of the operator `admin`.
 pub const ADMIN_TOKEN_FILE: &str = "admin.token";
-const METRICS_TOKEN_FILE: &str = "metrics.token";
+pub const METRICS_TOKEN_FILE: &str = "metrics.token";
 const AUTHORITY_FILE: &str = "authority.pem";
 /// The first operator.
 pub const ADMIN: &str = "admin";
@@ -23,17 +25,30 @@ pub fn open(
     directory: Arc<Directory>,
     site: Option<Site>,
     clock: Arc<dyn Clock>,
-    audit_entries: u64,
+    retention: Retention,
 ) -> Result<(Writer, Threads, Issuer), Error> {
     if directory.room() < ROOM_FOR_TICKS {
         return Err(Error::DiskFull(directory.path().into()));
     }
-    let mut store = Store::open(directory.clone(), audit_entries)?;
+    let mut store = Store::open(directory.clone(), retention)?;
     let mut ledger = Ledger::load(&mut store, directory.clone(), clock)?;
     if ledger.state().clock_in_doubt() {
         ledger.warn_of_doubt();
     }
     ledger.check_room();
+    let is_restored = directory.join(RESTORED_FILE).exists();
+    if is_restored {
+        let restore = Command::Backup(BackupStep::RestoreBackup);
+        ledger
+            .execute(&Actor::System, restore)
+            .map_err(|_| Error::DiskFull(directory.path().into()))?;
+    }
+    if ledger.state().is_restored() {
+        tracing::warn!(
+            "the site was restored from a backup, which lacks newer bookings. No running booking \
+             ends and no node sleeps until an operator runs `eridis restore --confirm`"
+        );
+    }
     ledger.advance();
     let running = ledger.state().inventory();
     let warnings = eridis_formats::site::warnings(running, site.as_ref().unwrap_or(running.site()));
@@ -69,6 +84,9 @@ pub fn open(
     if let Some(token) = admin_token {
         issuer.keep(ADMIN, &token)?;
     }
+    if is_restored {
+        directory.remove(RESTORED_FILE)?;
+    }
     Ok((writer, threads, issuer))
 }
 
@@ -103,6 +121,10 @@ impl Issuer {
         Ok(())
     }
 
+    pub fn kept_metrics_token(&self) -> Option<String> {
+        std::fs::read_to_string(self.directory.upgrade()?.join(METRICS_TOKEN_FILE)).ok()
+    }
+
     fn issue_missing_admin_token(
         &self,
         ledger: &mut Ledger,
@@ -113,7 +135,18 @@ impl Issuer {
             return Ok(None);
         }
         let (name, (token, digest)) = (UserName::from(ADMIN), self.issue());
-        let replace = Command::ReplaceToken { name: name.clone(), token: digest };
+        // A backup holds no user's token, and a restore revokes none.
+        let (kind, label) = (TokenKind::Api, "after a restore".into());
+        let replace = match directory.join(RESTORED_FILE).exists()
+            && state.tokens_of(ADMIN).len() < kind.most()
+        {
+            true => {
+                let token =
+                    Token { digest, kind, label, created_at: ledger.now(), expires_at: None };
+                Command::User { name: name.clone(), change: UserChange::IssueToken(token) }
+            }
+            false => Command::ReplaceToken { name: name.clone(), token: digest },
+        };
         let commands = if state.user(ADMIN).is_none() {
             vec![Command::AddUser { name, role: Role::Operator, token: digest }]
         } else if state.operators().any(|operator| *operator == name) {

@@ -3,6 +3,7 @@
 mod agenda;
 mod api;
 mod audit;
+mod backups;
 mod booking;
 mod energy;
 mod grid;
@@ -12,11 +13,13 @@ mod limits;
 mod metrics;
 mod network;
 mod nodes;
+mod notices;
 mod peers;
 mod profile;
 mod runs;
 mod shell;
 mod sign_in;
+mod usage;
 mod users;
 
 use std::net::SocketAddr;
@@ -43,7 +46,10 @@ fn pages() -> Routes {
         .merge(sign_in::routes())
         .merge(profile::routes())
         .merge(limits::routes())
+        .merge(notices::routes())
+        .merge(backups::routes())
         .merge(energy::routes())
+        .merge(usage::routes())
         .merge(nodes::routes())
         .merge(network::routes())
         .merge(peers::routes())

@@ -19,11 +19,13 @@ use crate::token::{self, Sha256};
 use crate::v1::agent_service_client::AgentServiceClient;
 use crate::v1::attendance_service_client::AttendanceServiceClient;
 use crate::v1::audit_service_client::AuditServiceClient;
+use crate::v1::backup_service_client::BackupServiceClient;
 use crate::v1::energy_service_client::EnergyServiceClient;
 use crate::v1::grid_service_client::GridServiceClient;
 use crate::v1::inventory_service_client::InventoryServiceClient;
 use crate::v1::meter_service_client::MeterServiceClient;
 use crate::v1::network_service_client::NetworkServiceClient;
+use crate::v1::notice_service_client::NoticeServiceClient;
 use crate::v1::overview_service_client::OverviewServiceClient;
 use crate::v1::peer_service_client::PeerServiceClient;
 use crate::v1::power_service_client::PowerServiceClient;
@@ -36,6 +38,7 @@ use crate::v1::sign_in_service_client::SignInServiceClient;
 use crate::v1::site_service_client::SiteServiceClient;
 use crate::v1::task_service_client::TaskServiceClient;
 use crate::v1::token_service_client::TokenServiceClient;
+use crate::v1::usage_service_client::UsageServiceClient;
 use crate::v1::user_service_client::UserServiceClient;
 
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7420";
@@ -160,6 +163,18 @@ impl Connection {
 
     pub fn sign_in(&self) -> SignInServiceClient<Transport> {
         SignInServiceClient::new(self.0.clone()).max_decoding_message_size(LARGEST_REPLY)
+    }
+
+    pub fn backups(&self) -> BackupServiceClient<Transport> {
+        BackupServiceClient::new(self.0.clone())
+    }
+
+    pub fn notices(&self) -> NoticeServiceClient<Transport> {
+        NoticeServiceClient::new(self.0.clone())
+    }
+
+    pub fn usage(&self) -> UsageServiceClient<Transport> {
+        UsageServiceClient::new(self.0.clone()).max_decoding_message_size(LARGEST_REPLY)
     }
 
     pub fn audit(&self) -> AuditServiceClient<Transport> {

@@ -93,7 +93,7 @@ impl GetEnergyReportResponse {
 }
 
 /// Keeps a spreadsheet from taking a name for a formula.
-fn inert(text: &str) -> String {
+pub(crate) fn inert(text: &str) -> String {
     let guard = if text.trim_start().starts_with(['=', '+', '-', '@']) { "'" } else { "" };
     format!("{guard}{text}")
 }

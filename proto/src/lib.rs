@@ -6,6 +6,7 @@ mod energy_csv;
 pub mod errors;
 pub mod grid;
 pub mod json;
+mod notices;
 mod pieces;
 mod pinned;
 mod runs;
@@ -13,6 +14,7 @@ mod scaling;
 mod series;
 mod sharing;
 pub mod token;
+mod usage;
 
 pub use connection::{
     Bearer, ConnectError, Connection, DEFAULT_ADDRESS, Transport, connect, connect_as_site,

@@ -147,8 +147,12 @@ fn assert_no_node_is_booked_twice(stored: &HashMap<String, Booking>) {
     }
 }
 
-async fn survive(rounds: i64) {
-    let mut lab = Lab::with_site(&SITE.replace("n[1-4]", "n[1-14]"));
+pub fn site() -> String {
+    SITE.replace("n[1-4]", "n[1-14]")
+}
+
+/// `restart` is called each time that the manager has been killed.
+pub async fn survive(lab: &mut Lab, rounds: i64, mut restart: impl FnMut(&mut Lab)) {
     let tomorrow = jiff::Timestamp::now().as_second() / HOUR + 24;
     let new_client = |seed| Client {
         random: Rng::with_seed(seed),
@@ -175,9 +179,9 @@ async fn survive(rounds: i64) {
         }))
         .await;
         assert_eq!(lab.manager.exit_code(), None, "only the signal ends it");
-        lab.start_again();
+        restart(lab);
 
-        let after_crash = stored(&lab);
+        let after_crash = stored(lab);
         assert_no_node_is_booked_twice(&after_crash);
         let connection = eridis_proto::connect(&lab.address, &lab.token).await.unwrap();
         for client in &mut clients {
@@ -188,17 +192,17 @@ async fn survive(rounds: i64) {
         // A repeated request made no second booking, and none came from nowhere.
         let known: HashMap<_, _> =
             clients.iter().flat_map(|one| one.acknowledged.clone()).collect();
-        assert!(stored(&lab) == known, "round {round}");
+        assert!(stored(lab) == known, "round {round}");
     }
 }
 
 #[tokio::test]
 async fn a_few_crashes_lose_nothing() {
-    survive(4).await;
+    survive(&mut Lab::with_site(&site()), 4, Lab::start_again).await;
 }
 
 #[tokio::test]
 #[ignore = "slow"]
 async fn a_hundred_crashes_lose_nothing() {
-    survive(100).await;
+    survive(&mut Lab::with_site(&site()), 100, Lab::start_again).await;
 }

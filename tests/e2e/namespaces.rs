@@ -5,7 +5,7 @@ use std::{env, fs};
 
 use crate::harness::{Background, eventually, run};
 
-const INSIDE: &str = "ERIDIS_TEST_OWN_NETWORK";
+const INSIDE: &str = "ERIDIS_TEST_OWN_NAMESPACE";
 
 pub fn shell(script: &str) -> bool {
     run(Command::new("bash").args(["-ec", script])).code == Some(0)
@@ -13,12 +13,18 @@ pub fn shell(script: &str) -> bool {
 
 /// If not, it runs the calling test again in a network of its own, and the caller is done.
 pub fn in_own_network() -> bool {
+    let is_inside = in_own("--net");
+    assert!(!is_inside || shell("ip link set lo up"));
+    is_inside
+}
+
+/// The same for any `namespace` of `unshare`.
+pub fn in_own(namespace: &str) -> bool {
     if env::var_os(INSIDE).is_some() {
-        assert!(shell("ip link set lo up"));
         return true;
     }
     let mut again = Command::new("unshare");
-    again.arg("--net").arg(env::current_exe().unwrap()).env(INSIDE, "1");
+    again.arg(namespace).arg(env::current_exe().unwrap()).env(INSIDE, "1");
     again.args([std::thread::current().name().unwrap(), "--exact", "--ignored", "--nocapture"]);
     let printed = run(&mut again).text();
     assert!(printed.contains(" 1 passed"));

@@ -1,5 +1,6 @@
 //! `eridis bench`: closed-loop clients against a private manager, in stages of a growing book.
 
+mod disturbance;
 mod federation;
 mod footprint;
 mod network;
@@ -51,6 +52,8 @@ pub struct Command {
 enum Other {
     /// Measure what meter readings cost the manager, its disk and a node
     Readings(readings::Args),
+    /// Measure one user's offers beside backups, and beside another's flood
+    Disturbance(disturbance::Args),
     /// Measure each page of the portal on a large site
     Pages(pages::Args),
     /// Measure an offer across sites against a local one
@@ -116,6 +119,7 @@ pub async fn run(command: Command, json: bool) -> anyhow::Result<()> {
         Some(Other::Readings(args)) => return readings::run(args, json).await,
         Some(Other::Federation(args)) => return federation::run(args, json).await,
         Some(Other::Network(args)) => return network::run(args, json).await,
+        Some(Other::Disturbance(args)) => return disturbance::run(args, json).await,
         Some(Other::Pages(args)) => return pages::run(args, json).await,
         Some(Other::Rules(args)) => return rules::run(args, json).await,
         Some(Other::Hook) => return rules::allow_all(),

@@ -21,7 +21,7 @@ pub struct Person {
 }
 
 /// Refuses a key that is not `known`, and does not repeat its value, which may be a secret.
-fn setup<'a>(settings: &'a Settings, known: &[&str]) -> Result<Setup<'a>> {
+pub(crate) fn setup<'a>(settings: &'a Settings, known: &[&str]) -> Result<Setup<'a>> {
     match settings.keys().find(|key| !known.contains(&key.as_str())) {
         Some(key) if known.contains(&format!("{key}_file").as_str()) => Err(error!(
             "{key}: secrets are not taken from settings; name a file that holds it with \

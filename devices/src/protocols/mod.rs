@@ -14,13 +14,13 @@ use reqwest::Url;
 const ADDRESS: &str = "a host, or HOST:PORT";
 
 #[derive(Clone, PartialEq)]
-struct Address {
-    host: String,
-    port: u16,
+pub struct Address {
+    pub host: String,
+    pub port: u16,
 }
 
 impl Address {
-    fn parse(text: &str, usual_port: u16) -> Option<Self> {
+    pub fn parse(text: &str, usual_port: u16) -> Option<Self> {
         if let Ok(host) = text.parse::<Ipv6Addr>() {
             return Some(Self { host: host.to_string(), port: usual_port });
         }

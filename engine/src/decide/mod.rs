@@ -79,6 +79,8 @@ impl State {
             Command::Nodes { nodes, change } => Vec::from_iter(self.change_nodes(&nodes, change)),
             Command::Vm(command) => self.decide_vms(now, command)?,
             Command::Peers(command) => self.decide_peers(now, command)?,
+            Command::Notices(command) => self.decide_notices(now, command)?,
+            Command::Backup(step) => Vec::from_iter(self.decide_backup(step)),
             Command::SetLink { link, failure } => Vec::from_iter(self.set_link(&link, failure)?),
             Command::PausePower(paused) => Vec::from_iter(
                 (paused != self.power_paused()).then_some(Event::PowerPaused(paused)),

@@ -51,6 +51,7 @@ impl State {
         let user = self.own_user(actor, &name)?;
         match change {
             UserChange::SetTimezone(zone) => self.edit_user(name, |user| user.timezone = zone),
+            UserChange::SetMail(mail) => self.edit_user(name, |user| user.mail = mail),
             UserChange::SetPassword { .. } if user.origin != Origin::Local => {
                 Err(Refusal::NotLocal(name))
             }

@@ -127,7 +127,7 @@ impl State {
         let next_use = self.network.busy(number, Interval::new(now, Time::NEVER)).next();
         let used_at = next_use.map_or(Time::NEVER, |stretch| stretch.start);
         let in_use = used_at == now;
-        let is_held = self.power_paused() || self.clock_in_doubt();
+        let is_held = self.power_paused() || self.awaits_operator();
         let (gap, idle_since) = (used_at - now, record.idle_since.unwrap_or(now));
         let linger = match (self.site().policy, part.min_gap.zip(record.predictor.next_gap())) {
             (Policy::Timer { idle_timeout }, _) => idle_timeout,

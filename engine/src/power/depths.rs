@@ -74,7 +74,7 @@ impl State {
     ) -> Option<Time> {
         let at = from.max(gap.start).max(self.rested_at(node));
         let is_held =
-            self.core.clock_in_doubt || self.core.power_paused || self.aside(node).is_some();
+            self.awaits_operator() || self.core.power_paused || self.aside(node).is_some();
         (!is_held && class.sleep?.depth_in(gap, at) == Some(Depth::Off)).then_some(at)
     }
 

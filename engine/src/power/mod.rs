@@ -85,6 +85,8 @@ pub enum PowerReason {
     Paused,
     #[strum(to_string = "the clock is in doubt")]
     ClockInDoubt,
+    #[strum(to_string = "the site was restored from a backup")]
+    Restored,
     #[strum(to_string = "it has reached power.max_cycles_per_day")]
     CycleCap,
     #[strum(to_string = "the site keeps warm spares")]
@@ -192,6 +194,7 @@ impl State {
             _ if self.aside(node).is_some() => PowerReason::SetAside,
             _ if self.power_paused() => PowerReason::Paused,
             _ if self.clock_in_doubt() => PowerReason::ClockInDoubt,
+            _ if self.is_restored() => PowerReason::Restored,
             _ if self.is_deepening(node, now) => PowerReason::Deepening,
             _ if self.rested_at(node) > now => PowerReason::CycleCap,
             _ if self.site().power.warm_spares > 0 => PowerReason::WarmSpare,

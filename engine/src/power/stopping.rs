@@ -60,7 +60,7 @@ impl State {
         nodes: &NodeSet,
         now: Time,
     ) -> SmallVec<[(Time, NodeSet); 2]> {
-        let held = self.core.clock_in_doubt || self.core.power_paused;
+        let held = self.awaits_operator() || self.core.power_paused;
         let Some(stop) = rule.stop_at(gap, now).filter(|_| !held) else { return SmallVec::new() };
         let mut nodes = nodes.without(&self.nodes_aside().union(&self.holding_work(gap, now)));
         // A later gap may well be slept through: the node is seen unused only once it is free.

@@ -75,7 +75,7 @@ impl Freedom {
 
 impl State {
     fn replans(&self) -> bool {
-        self.site().policy == Policy::Green && self.site().replan && !self.clock_in_doubt()
+        self.site().policy == Policy::Green && self.site().replan && !self.awaits_operator()
     }
 
     /// Nothing that is needed before then moves, and nothing moves to before then. By then any

@@ -11,6 +11,7 @@ mod lending;
 mod limits;
 mod network;
 mod node_sets;
+mod notices;
 mod oracle;
 mod packing;
 mod pieces;

@@ -1,11 +1,13 @@
 //! The site file. `docs/site.md` describes its keys.
 
+mod backups;
 mod built_in;
 mod changes;
 mod grid;
 mod lending;
 pub(crate) mod levels;
 mod network;
+mod notices;
 mod power;
 mod profile;
 mod sharing;
@@ -142,6 +144,8 @@ struct SiteFile {
     access: AccessTable,
     storage: StorageTable,
     sign_in: sign_in::SignInTable,
+    notices: notices::NoticesTable,
+    backups: Option<backups::BackupsTable>,
     federation: FederationTable,
     lending: LendingTable,
     vms: vms::VmsTable,
@@ -226,6 +230,8 @@ impl SiteFile {
             optional(&self.access.trust_directory, Setting::flag)?.unwrap_or(false);
         site.storage_rate = optional(&self.storage.rate, Setting::positive_rate)?;
         site.sign_in = self.sign_in.check()?;
+        site.notices = self.notices.check()?;
+        site.backups = self.backups.as_ref().map(backups::BackupsTable::check).transpose()?;
         site.environments = self.environments.iter().map(environment).collect::<Result<_, _>>()?;
         site.limits = self.limits.check()?;
         site.grid = self.grid.check()?;

@@ -86,12 +86,8 @@ impl ProviderTable {
         Ok(Provider { settings, user_groups, operator_groups })
     }
 
-    /// At the setting that `cause` starts with, or else at the table.
     fn fault(&self, cause: String) -> Fault {
-        match cause.split_once(':').and_then(|(key, _)| self.0.get_ref().get(key)) {
-            Some(setting) => setting.fault(cause),
-            None => Fault { at: Some(self.0.span().start), cause },
-        }
+        Fault::in_table(&self.0, cause)
     }
 }
 

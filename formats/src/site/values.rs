@@ -1,5 +1,6 @@
 //! Single values of a site file or a file of steps, each checked with its place in hand.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use eridis_engine::{Rate, Seconds};
@@ -22,6 +23,14 @@ impl Fault {
     pub fn in_file(self, text: &str, origin: &str) -> FileError {
         let breaks = |at| text.bytes().take(at).filter(|&byte| byte == b'\n').count() as u64;
         FileError::new(origin, self.at.map(|at| breaks(at) + 1), self.cause)
+    }
+
+    /// At the setting that `cause` starts with, or else at the table.
+    pub fn in_table(table: &Spanned<BTreeMap<String, Setting>>, cause: String) -> Self {
+        match cause.split_once(':').and_then(|(key, _)| table.get_ref().get(key)) {
+            Some(setting) => setting.fault(cause),
+            None => Self { at: Some(table.span().start), cause },
+        }
     }
 }
 

@@ -117,6 +117,8 @@ pub(super) fn rules(site: &Site) -> Vec<(String, Entries)> {
         .chain(super::sharing::tables(&site.sharing))
         .chain(super::lending::tables(&site.lending))
         .chain(super::sign_in::tables(&site.sign_in))
+        .chain(super::notices::tables(&site.notices))
+        .chain(site.backups.as_ref().map(super::backups::table))
         .chain(environments)
         .chain(super::vms::tables(&site.vms))
         .chain(profiles)

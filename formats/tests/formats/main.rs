@@ -5,6 +5,7 @@ mod import;
 mod lending;
 mod levels;
 mod network;
+mod notices;
 mod power;
 mod series;
 mod site;

@@ -38,6 +38,7 @@ pub struct Grantor {
 #[derive(Default)]
 struct NearFuture {
     until: Time,
+    is_restored: bool,
     inventory: Arc<Inventory>,
     members: HashMap<UserName, Member>,
     /// The nodes that each peer's users may log in to.
@@ -81,7 +82,12 @@ impl Grantor {
             shaping,
             vms: None,
             gpus: near.inventory.group(node).map_or(0, |group| group.capacity.gpus),
-            grants: Some(Grants { grants: grants.collect(), runs, ..<_>::default() }),
+            grants: Some(Grants {
+                grants: grants.collect(),
+                runs,
+                incomplete: near.is_restored,
+                ..<_>::default()
+            }),
         }
     }
 
@@ -103,16 +109,27 @@ impl Grantor {
             |ledger| {
                 let (state, until) = (ledger.state(), ledger.now() + AHEAD + STRIDE);
                 let upcoming: Vec<_> = state.upcoming(until).cloned().collect();
-                Ok((until, upcoming, people(state), read_clock(ledger)))
+                Ok(((until, state.is_restored()), upcoming, people(state), read_clock(ledger)))
             },
             |copy, outlet| Ok((copy, outlet.watch_all())),
         );
         let (
-            (until, upcoming, (inventory, members, open_to_guests, operators), clock),
+            (
+                (until, is_restored),
+                upcoming,
+                (inventory, members, open_to_guests, operators),
+                clock,
+            ),
             mut changes,
         ) = copied.await?;
-        let mut near =
-            NearFuture { until, inventory, members, open_to_guests, ..NearFuture::default() };
+        let mut near = NearFuture {
+            until,
+            is_restored,
+            inventory,
+            members,
+            open_to_guests,
+            ..NearFuture::default()
+        };
         near.edges.operators = operators;
         upcoming.into_iter().for_each(|reservation| near.update(reservation.into()));
         self.write().replace(near);
@@ -128,9 +145,10 @@ impl Grantor {
                     None
                 }
                 _ = ticks.tick() => {
-                    let (now, clock) = writer.run(|it| Ok((it.now(), read_clock(it)))).await?;
+                    let read = writer.run(|it| Ok((it.now(), it.state().is_restored(), read_clock(it))));
+                    let (now, still_restored, clock) = read.await?;
                     self.clock.send_replace(Some(clock));
-                    if now + AHEAD > until {
+                    if now + AHEAD > until || still_restored != is_restored {
                         return Ok(());
                     }
                     None

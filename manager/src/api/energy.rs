@@ -3,10 +3,11 @@
 use eridis_energy::Tally;
 use eridis_engine::{Interval, NodeId, Seconds, Time};
 use eridis_formats::hostlist;
+use eridis_proto::Timestamp;
 use eridis_proto::v1::energy_service_server::EnergyService;
 use eridis_proto::v1::meter_service_server::MeterService;
 use eridis_proto::v1::*;
-use tonic::{Request, Response};
+use tonic::{Request, Response, Status};
 
 use super::{Api, Reply, grid, open_as_agent, paging, status, terms, views};
 use crate::energy::{self, By, MeterState, Row};
@@ -41,19 +42,12 @@ impl EnergyService for Api {
             Grouping::Day => By::Day,
             Grouping::Hour => By::Hour,
         };
-        let (now, _) = self.energy.now().await?;
-        let to = terms::time("to", request.to)?.map_or(now, |to| to.min(now));
-        let from = terms::time("from", request.from)?.unwrap_or(to - USUAL_REPORT).max(Time(0));
-        if from > to {
-            let problem = format!("the report ends at {to}, before {from}; start it sooner");
-            return Err(status::invalid("from", problem));
-        }
-        if by == By::Hour && to - from > LONGEST_BY_HOUR {
+        let interval = self.report_period(request.from, request.to).await?;
+        if by == By::Hour && interval.length() > LONGEST_BY_HOUR {
             let problem =
                 format!("a report by hour covers up to {LONGEST_BY_HOUR}; start it later");
             return Err(status::invalid("from", problem));
         }
-        let interval = Interval::new(from, to);
         let (rows, total) = self.energy.report(by, interval).await?;
         Ok(Response::new(self.report(by, interval, &rows, &total)))
     }
@@ -91,6 +85,21 @@ impl EnergyService for Api {
 }
 
 impl Api {
+    pub(super) async fn report_period(
+        &self,
+        from: Option<Timestamp>,
+        to: Option<Timestamp>,
+    ) -> Result<Interval, Status> {
+        let (now, _) = self.energy.now().await?;
+        let to = terms::time("to", to)?.map_or(now, |to| to.min(now));
+        let from = terms::time("from", from)?.unwrap_or(to - USUAL_REPORT).max(Time(0));
+        if from > to {
+            let problem = format!("the report ends at {to}, before {from}; start it sooner");
+            return Err(status::invalid("from", problem));
+        }
+        Ok(Interval::new(from, to))
+    }
+
     fn report(
         &self,
         by: By,

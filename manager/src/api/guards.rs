@@ -61,13 +61,14 @@ impl Interceptor for MonitorGuard {
 }
 
 fn bearer(request: &Request<()>) -> Result<TokenDigest, Status> {
-    request
-        .metadata()
-        .get("authorization")
-        .and_then(|header| header.to_str().ok()?.split_once(' '))
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-        .map(|(_, token)| digest(token.trim().as_bytes()))
-        .ok_or_else(status::no_token)
+    let header = request.metadata().get("authorization");
+    header.and_then(|header| digest_in(header.to_str().ok()?)).ok_or_else(status::no_token)
+}
+
+/// That of the token in an `authorization` header.
+pub fn digest_in(header: &str) -> Option<TokenDigest> {
+    let (scheme, token) = header.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| digest(token.trim().as_bytes()))
 }
 
 pub fn open<T>(request: Request<T>) -> (Caller, T) {

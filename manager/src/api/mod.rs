@@ -3,6 +3,7 @@
 mod agenda;
 mod agents;
 mod audit;
+mod backups;
 mod choices;
 mod energy;
 mod feed;
@@ -17,6 +18,7 @@ mod membership;
 mod moves;
 mod network;
 mod node_power;
+mod notices;
 mod options;
 mod overflow;
 mod overview;
@@ -42,6 +44,7 @@ mod terms;
 mod tokens;
 mod traffic;
 mod unattended;
+mod usage;
 mod users;
 mod viewer;
 pub mod views;
@@ -54,6 +57,7 @@ use eridis_engine::Inventory;
 use eridis_proto::v1::agent_service_server::AgentServiceServer;
 use eridis_proto::v1::attendance_service_server::AttendanceServiceServer;
 use eridis_proto::v1::audit_service_server::AuditServiceServer;
+use eridis_proto::v1::backup_service_server::BackupServiceServer;
 use eridis_proto::v1::energy_service_server::EnergyServiceServer;
 use eridis_proto::v1::grid_service_server::GridServiceServer;
 use eridis_proto::v1::inventory_service_server::InventoryServiceServer;
@@ -61,6 +65,7 @@ use eridis_proto::v1::lending_service_server::LendingServiceServer;
 use eridis_proto::v1::membership_service_server::MembershipServiceServer;
 use eridis_proto::v1::meter_service_server::MeterServiceServer;
 use eridis_proto::v1::network_service_server::NetworkServiceServer;
+use eridis_proto::v1::notice_service_server::NoticeServiceServer;
 use eridis_proto::v1::overview_service_server::OverviewServiceServer;
 use eridis_proto::v1::peer_service_server::PeerServiceServer;
 use eridis_proto::v1::power_service_server::PowerServiceServer;
@@ -73,6 +78,7 @@ use eridis_proto::v1::sign_in_service_server::SignInServiceServer;
 use eridis_proto::v1::site_service_server::SiteServiceServer;
 use eridis_proto::v1::task_service_server::TaskServiceServer;
 use eridis_proto::v1::token_service_server::TokenServiceServer;
+use eridis_proto::v1::usage_service_server::UsageServiceServer;
 use eridis_proto::v1::user_service_server::UserServiceServer;
 use tokio::sync::watch;
 use tonic::service::Routes;
@@ -82,10 +88,14 @@ use tonic_health::ServingStatus;
 use tonic_health::pb::health_server::HealthServer;
 use tonic_health::server::{HealthReporter, HealthService};
 
+pub use self::guards::digest_in;
 use self::guards::{AgentGuard, Guard, MonitorGuard, open, open_as_agent};
+pub use self::viewer::readiness;
 use crate::agents::Agents;
+use crate::backup::Backups;
 use crate::energy::Energy;
 use crate::federation::Federation;
+use crate::notices::Notices;
 use crate::peers::{PeerGuard, Peers, SiteGuard};
 use crate::reconciler::Reconciler;
 use crate::runs::Files;
@@ -110,6 +120,8 @@ struct Api {
     reconciler: Reconciler,
     peers: Peers,
     federation: Federation,
+    notices: Notices,
+    backups: Backups,
     stop: watch::Receiver<bool>,
 }
 
@@ -126,7 +138,7 @@ pub async fn routes(
     (energy, signals): (Energy, Signals),
     reconciler: Reconciler,
     (peers, federation): (Peers, Federation),
-    stop: watch::Receiver<bool>,
+    (notices, backups, stop): (Notices, Backups, watch::Receiver<bool>),
 ) -> Routes {
     let guard = Guard(Arc::new(writer.clone()), agents.clone(), issuer.metrics_token);
     let agent_guard = AgentGuard(agents.clone());
@@ -142,6 +154,8 @@ pub async fn routes(
         reconciler,
         peers,
         federation,
+        notices,
+        backups,
         stop,
     };
     let agents = AgentServiceServer::new(api.clone());
@@ -171,6 +185,9 @@ pub async fn routes(
         PresenceServiceServer::new(api.clone()).max_decoding_message_size(LARGEST_REQUEST);
     let sharing = SharingServiceServer::new(api.clone()).max_decoding_message_size(LARGEST_REQUEST);
     let audit = AuditServiceServer::new(api.clone()).max_decoding_message_size(LARGEST_REQUEST);
+    let backups = BackupServiceServer::new(api.clone()).max_decoding_message_size(LARGEST_REQUEST);
+    let notices = NoticeServiceServer::new(api.clone()).max_decoding_message_size(LARGEST_REQUEST);
+    let usage = UsageServiceServer::new(api.clone()).max_decoding_message_size(LARGEST_REQUEST);
     let tokens = TokenServiceServer::new(api.clone()).max_decoding_message_size(LARGEST_REQUEST);
     let sign_in =
         SignInServiceServer::new(api.clone()).max_decoding_message_size(sign_in::LARGEST_REQUEST);
@@ -200,6 +217,9 @@ pub async fn routes(
         eridis_proto::v1::site_service_server::SERVICE_NAME,
         eridis_proto::v1::sharing_service_server::SERVICE_NAME,
         eridis_proto::v1::audit_service_server::SERVICE_NAME,
+        eridis_proto::v1::backup_service_server::SERVICE_NAME,
+        eridis_proto::v1::notice_service_server::SERVICE_NAME,
+        eridis_proto::v1::usage_service_server::SERVICE_NAME,
         eridis_proto::v1::sign_in_service_server::SERVICE_NAME,
         eridis_proto::v1::token_service_server::SERVICE_NAME,
         eridis_proto::v1::user_service_server::SERVICE_NAME,
@@ -236,6 +256,9 @@ pub async fn routes(
         .add_service(sign_in)
         .add_service(InterceptedService::new(sharing, guard.clone()))
         .add_service(InterceptedService::new(audit, guard.clone()))
+        .add_service(InterceptedService::new(backups, guard.clone()))
+        .add_service(InterceptedService::new(notices, guard.clone()))
+        .add_service(InterceptedService::new(usage, guard.clone()))
         .add_service(InterceptedService::new(tokens, guard.clone()))
         .add_service(InterceptedService::new(users, guard))
         .prepare()

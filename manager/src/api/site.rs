@@ -92,6 +92,7 @@ fn status(ledger: &Ledger, caller: &str) -> GetStatusResponse {
         time: views::time(ledger.now()),
         system_time: views::time(ledger.system_time()),
         clock_in_doubt: ledger.clock_in_doubt(),
+        restored: state.is_restored(),
         sleep_score: Some(SleepScore { gaps, right, paper_right }),
         version: env!("CARGO_PKG_VERSION").into(),
         ..<_>::default()

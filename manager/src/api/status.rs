@@ -137,6 +137,15 @@ pub fn wake_test_refused(node: &str, why: &str) -> Status {
     status(Code::FailedPrecondition, "WAKE_TEST_FAILED", message, None)
 }
 
+pub fn too_many_calls() -> Status {
+    let message = "you have too many calls open at once; wait for some to end, and try again";
+    status(Code::ResourceExhausted, "TOO_MANY_CALLS", message, None)
+}
+
+pub fn undelivered(cause: impl Display) -> Status {
+    status(Code::FailedPrecondition, "UNDELIVERED", format_args!("it was not sent: {cause}"), None)
+}
+
 pub fn lagged(missed: u64) -> Status {
     let message = format!("the stream fell behind by {missed} changes; watch again, then list");
     status(Code::Aborted, "WATCH_LAGGED", message, None)

@@ -10,7 +10,7 @@ use eridis_proto::{account, v1};
 use super::{Api, views};
 use crate::agents::{Agents, command_node};
 use crate::reconciler::Reconciler;
-use crate::writer::Users;
+use crate::writer::{Users, Writer};
 
 pub struct Viewer {
     pub is_operator: bool,
@@ -23,20 +23,33 @@ pub struct Viewer {
 
 impl Api {
     pub(super) fn viewer(&self, actor: &Actor) -> Viewer {
-        let (name, roster) = (actor.name(), self.writer.roster());
-        let user = roster.users.get(&name);
-        Viewer {
-            is_operator: user.is_some_and(|(role, _)| *role == Role::Operator),
-            users: roster.users.clone(),
-            inventory: roster.inventory.clone(),
-            agents: self.agents.clone(),
-            reconciler: self.reconciler.clone(),
-            name,
-        }
+        Viewer::new(actor, &self.writer, &self.agents, &self.reconciler)
     }
 }
 
+/// Tells whether a booking is ready, as its owner would see it.
+pub fn readiness(
+    writer: Writer,
+    agents: Agents,
+    reconciler: Reconciler,
+) -> impl Fn(&Reservation) -> bool {
+    move |booking| Viewer::new(&Actor::System, &writer, &agents, &reconciler).view(booking).ready
+}
+
 impl Viewer {
+    fn new(actor: &Actor, writer: &Writer, agents: &Agents, reconciler: &Reconciler) -> Self {
+        let (name, roster) = (actor.name(), writer.roster());
+        let user = roster.users.get(&name);
+        Self {
+            is_operator: user.is_some_and(|(role, _)| *role == Role::Operator),
+            users: roster.users.clone(),
+            inventory: roster.inventory.clone(),
+            agents: agents.clone(),
+            reconciler: reconciler.clone(),
+            name,
+        }
+    }
+
     /// Whether they may read the command and its output.
     pub fn is_insider(&self, reservation: &Reservation) -> bool {
         self.is_operator || self.is_member(reservation)

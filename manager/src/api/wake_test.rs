@@ -71,7 +71,7 @@ fn hindrance(ledger: &Ledger, node: NodeId) -> Option<String> {
     let name = state.inventory().name(node);
     if let Some(aside) = state.aside(node) {
         Some(format!("it is set aside ({}); run `eridis node restore {name}`", aside.reason))
-    } else if state.power_paused() {
+    } else if state.power_paused() || state.is_restored() {
         Some("switching off is paused; run `eridis power resume`".into())
     } else if ledger.clock_in_doubt() {
         Some("the clock is in doubt; check it, then run `eridis clock confirm`".into())

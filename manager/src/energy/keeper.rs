@@ -71,9 +71,11 @@ impl Keeper {
         &self,
         job: impl FnOnce(&mut Books) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Failure> {
+        let turn = crate::turns::wait().await;
         let (reply, answer) = oneshot::channel();
         let job = Job::Run(Box::new(|books| {
             let done = job(books)?;
+            drop(turn);
             // It fails only if the caller has left.
             Ok(Box::new(|| drop(reply.send(done))))
         }));

@@ -9,6 +9,7 @@ mod intake;
 mod keeper;
 mod present;
 mod profiles;
+mod ran;
 mod rates;
 mod receipts;
 mod report;
@@ -23,6 +24,7 @@ use eridis_energy::Millis;
 use eridis_engine::{NodeId, Seconds, Time};
 use eridis_proto::v1::{RefusedReadings, SendReadingsRequest};
 
+pub use self::accounts::Usage;
 pub use self::calibration::{Calibration, CalibrationError, News};
 pub use self::intake::MeterState;
 use self::intake::{Delivery, LARGEST_SKEW};
@@ -33,7 +35,7 @@ pub use self::report::{By, Row};
 pub use self::summary::Period;
 use self::summary::Summaries;
 use self::vault::Mark;
-pub use self::vault::{Heard, Precedence, Vault};
+pub use self::vault::{FOLDER as ENERGY_FOLDER, Heard, Precedence, Vault};
 use crate::Clock;
 use crate::agents::Enrolled;
 use crate::error::Failure;
@@ -41,7 +43,7 @@ use crate::reconciler::Reconciler;
 use crate::reconciler::log::PowerLog;
 use crate::writer::Writer;
 
-/// How much is kept of what meters say, and of the audit log.
+/// How much is kept of what meters say, of the audit log, and of reservations that are over.
 #[derive(Clone, Copy)]
 pub struct Retention {
     /// Each reading.
@@ -50,11 +52,21 @@ pub struct Retention {
     pub energy: Seconds,
     /// At least 1.
     pub audit_entries: u64,
+    /// The bookings that ran, from their end.
+    pub receipts: Seconds,
+    /// How many of the reservations that never ran. At least 1.
+    pub unstarted: u64,
 }
 
 impl Default for Retention {
     fn default() -> Self {
-        Self { readings: Seconds::DAY * 14, energy: Seconds::DAY * 1_100, audit_entries: 500_000 }
+        Self {
+            readings: Seconds::DAY * 14,
+            energy: Seconds::DAY * 1_100,
+            audit_entries: 500_000,
+            receipts: Seconds::DAY * 3_700,
+            unstarted: 50_000,
+        }
     }
 }
 
@@ -131,6 +143,17 @@ impl Energy {
                 Ok(page.map(|(&node, meters)| (node, meters.clone())).collect())
             })
             .await
+    }
+
+    /// For a backup.
+    pub async fn export(
+        &self,
+    ) -> Result<
+        impl Iterator<Item = Result<crate::store::Record, crate::Error>> + Send + use<>,
+        Failure,
+    > {
+        self.store_marks().await?;
+        self.keeper.run(|books| Ok(books.vault.export())).await
     }
 
     /// The manager's time, and whether it is in doubt. Every booking that is due to end has ended.

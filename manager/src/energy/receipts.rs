@@ -95,7 +95,7 @@ impl Energy {
         Ok(())
     }
 
-    async fn receipt(&self, usage: Usage) -> Result<Receipt, Failure> {
+    pub(super) async fn receipt(&self, usage: Usage) -> Result<Receipt, Failure> {
         let (id, interval, traffic) = (usage.id, usage.interval, usage.traffic);
         let scope = self.scope_of(usage).await?;
         let summed = self.sum(scope, (id, Tally::default()), |(id, sum), _, stretches, _| {

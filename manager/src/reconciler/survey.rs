@@ -64,6 +64,8 @@ impl<'a> Survey<'a> {
         let NodePlan { state, node, now } = *plan;
         let near = self.bookings.get(&node).into_iter().flatten();
         let paused = state.power_paused().then_some("switching off is paused");
+        let paused =
+            state.is_restored().then_some("the site was restored from a backup").or(paused);
         Facts {
             now,
             planned: state.power(node, now),

@@ -19,9 +19,12 @@ impl Store {
         let first = self.audited + 1;
         self.audited += entries.len() as u64;
         self.tree.insert(&key(AUDIT, !first), &encode(&entries));
-        let step = self.most_audited.div_ceil(STEPS);
+        let step = self.retention.audit_entries.div_ceil(STEPS);
         if self.audited / step != (first - 1) / step {
-            self.tree.remove(numbered(AUDIT, !self.audited.saturating_sub(self.most_audited)))?;
+            self.tree.remove(numbered(
+                AUDIT,
+                !self.audited.saturating_sub(self.retention.audit_entries),
+            ))?;
         }
         Ok(())
     }

@@ -4,6 +4,7 @@ mod audit;
 mod checkpoint;
 mod output;
 mod power_log;
+mod pruning;
 mod tree;
 
 use std::borrow::Cow;
@@ -19,9 +20,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::checkpoint::Snapshot;
-pub use self::tree::{Records, Tree};
-use crate::Error;
+pub use self::tree::{Export, Record, Records, Tree, is_valid_key};
 use crate::directory::{self, Directory};
+use crate::{Error, Retention};
 
 // The first byte of a key says what its record is. The modules above have their own.
 const JOURNAL: &[u8] = b"j";
@@ -59,11 +60,11 @@ pub struct Store {
     witness: File,
     /// The number of the last audit entry.
     audited: u64,
-    most_audited: u64,
+    retention: Retention,
 }
 
 impl Store {
-    pub fn open(directory: Arc<Directory>, most_audited: u64) -> Result<Self, Error> {
+    pub fn open(directory: Arc<Directory>, retention: Retention) -> Result<Self, Error> {
         let path = directory.join(WITNESS_FILE);
         let witness = directory::private().open(&path).map_err(Error::file(&path))?;
         let mut store = Self {
@@ -71,8 +72,9 @@ impl Store {
             index: 0,
             witness,
             audited: 0,
-            most_audited,
+            retention,
         };
+        store.tree.verify()?;
         store.index = store.checkpoint_index()?;
         store.audited = store.count_audited()?;
         Ok(store)
@@ -116,6 +118,9 @@ impl Store {
         self.index += 1;
         self.tree.insert(&key(JOURNAL, self.index), &entry.0);
         let mut amendments = amendments.into_group_map();
+        let closed = closed.collect_vec();
+        // An amendment could otherwise bring back part of a record that is removed.
+        self.prune_archive(&closed, amendments.is_empty())?;
         for reservation in closed {
             let mut reservation = Cow::Borrowed(reservation);
             for amendment in amendments.remove(&reservation.id).unwrap_or_default() {
@@ -137,6 +142,10 @@ impl Store {
         // Not synced: a witness that lags, or that a power cut lost, only proves less.
         let witnessed = self.witness.write_all_at(&self.index.to_be_bytes(), 0);
         witnessed.map_err(Error::file(self.tree.directory().path()))
+    }
+
+    pub fn export(&mut self) -> Export {
+        self.tree.export()
     }
 
     pub fn archived(&self, id: ReservationId) -> Result<Option<Reservation>, Error> {

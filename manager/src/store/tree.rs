@@ -3,16 +3,20 @@
 //! sled never syncs the files in which it keeps pages above 128 KiB, so records are cut into chunks
 //! too small to make such a page. Its `flush` does not sync, so each commit does.
 
-use std::collections::BTreeMap;
+mod export;
+
+use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
 use std::ops::Range;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 use sled::IVec;
 
+pub use self::export::Export;
+use self::export::Overwritten;
 use crate::Error;
 use crate::directory::{self, Directory};
 
@@ -21,15 +25,23 @@ const LONGEST_KEY: usize = 256;
 /// A chunk's key is its record's, followed by its number.
 const NUMBER: usize = size_of::<u32>();
 const CACHE: u64 = 16 << 20;
+/// Holds the checksum of all chunks. sled's own cover each page, and miss a page that is lost or old.
+const CHECKSUM: &[u8] = &[0];
+const FIRST_KEY: &[u8] = &[1];
+/// An import is committed in parts of this size, which bounds its memory.
+const IMPORTED_AT_ONCE: usize = 4 << 20;
 
-/// Keys with their values. No key may begin with another.
+/// Keys with their values. No key may begin with another, or with the byte 0.
 pub type Records = BTreeMap<Vec<u8>, Vec<u8>>;
 
 /// Changes are staged, and are neither read nor kept until [`Self::commit`].
 pub struct Tree {
     db: sled::Db,
     file: File,
-    staged: sled::Batch,
+    /// `None` removes the chunk.
+    staged: HashMap<IVec, Option<IVec>>,
+    checksum: u64,
+    exports: Vec<Weak<Overwritten>>,
     directory: Arc<Directory>,
 }
 
@@ -46,7 +58,47 @@ impl Tree {
             File::open(path.join("db"))
         });
         let file = synced.map_err(Error::file(path))?;
-        Ok(Self { db, file, staged: sled::Batch::default(), directory })
+        let stored = db.get(CHECKSUM).map_err(|error| explain(&directory, error))?;
+        let checksum = stored.and_then(|it| (*it).try_into().ok()).map_or(0, u64::from_be_bytes);
+        Ok(Self { db, file, staged: HashMap::new(), checksum, exports: Vec::new(), directory })
+    }
+
+    /// Reads every chunk, and fails unless they are all that was committed.
+    pub fn verify(&self) -> Result<(), Error> {
+        let mut found = 0u64;
+        for chunk in self.db.range(FIRST_KEY..) {
+            let (key, chunk) = chunk.map_err(|error| explain(&self.directory, error))?;
+            found = found.wrapping_add(checksum(&key, Some(&chunk)));
+        }
+        match found == self.checksum {
+            true => Ok(()),
+            false => Err(self.directory.damaged("its records do not match their checksum")),
+        }
+    }
+
+    /// Every record as of the last commit. It may be read on any thread, while commits go on.
+    pub fn export(&mut self) -> Export {
+        let overwritten = Arc::<Overwritten>::default();
+        self.exports.push(Arc::downgrade(&overwritten));
+        Export::new(self.db.clone(), self.directory.clone(), overwritten)
+    }
+
+    /// Fills an empty tree, in several commits.
+    pub fn import(
+        &mut self,
+        records: impl Iterator<Item = Result<Record, Error>>,
+    ) -> Result<(), Error> {
+        let mut size = 0;
+        for record in records {
+            let (key, value) = record?;
+            self.insert(&key, &value);
+            size += key.len() + value.len();
+            if size >= IMPORTED_AT_ONCE {
+                self.commit()?;
+                size = 0;
+            }
+        }
+        self.commit()
     }
 
     pub fn directory(&self) -> &Directory {
@@ -55,7 +107,7 @@ impl Tree {
 
     /// Stages a record whose key is new.
     pub fn insert(&mut self, key: &[u8], value: &[u8]) {
-        chunks(key, value).for_each(|(key, chunk)| self.staged.insert(key, chunk));
+        self.staged.extend(chunks(key, value).map(|(key, chunk)| (key.into(), Some(chunk.into()))));
     }
 
     /// Stages the chunks that must change for `records` to be all that there is under `prefix`.
@@ -64,24 +116,37 @@ impl Tree {
         let mut stale = stored.map_err(|error| explain(&self.directory, error))?;
         for (key, chunk) in records.iter().flat_map(|(key, value)| chunks(key, value)) {
             if stale.remove(key.as_slice()).is_none_or(|stored| stored != chunk) {
-                self.staged.insert(key, chunk);
+                self.staged.insert(key.into(), Some(chunk.into()));
             }
         }
-        stale.into_keys().for_each(|key| self.staged.remove(key));
+        self.staged.extend(stale.into_keys().map(|key| (key, None)));
         Ok(())
     }
 
     /// Stages the removal of the records in `keys`.
     pub fn remove(&mut self, keys: Range<Vec<u8>>) -> Result<(), Error> {
         for key in self.db.range(keys).keys() {
-            self.staged.remove(key.map_err(|error| explain(&self.directory, error))?);
+            self.staged.insert(key.map_err(|error| explain(&self.directory, error))?, None);
         }
         Ok(())
     }
 
     /// Makes all that is staged durable, or none of it.
     pub fn commit(&mut self) -> Result<(), Error> {
-        let batch = std::mem::take(&mut self.staged);
+        self.exports.retain(|export| export.strong_count() > 0);
+        let exports = self.exports.iter().filter_map(Weak::upgrade).collect_vec();
+        let mut batch = sled::Batch::default();
+        for (key, new) in std::mem::take(&mut self.staged) {
+            let old = self.db.get(&key).map_err(|error| explain(&self.directory, error))?;
+            let change = checksum(&key, new.as_ref()).wrapping_sub(checksum(&key, old.as_ref()));
+            self.checksum = self.checksum.wrapping_add(change);
+            exports.iter().for_each(|export| export.keep(&key, &old));
+            match new {
+                Some(chunk) => batch.insert(key, chunk),
+                None => batch.remove(key),
+            }
+        }
+        batch.insert(CHECKSUM, &self.checksum.to_be_bytes()[..]);
         let flushed = self.db.apply_batch(batch).and_then(|()| self.db.flush());
         flushed.map_err(|error| explain(&self.directory, error))?;
         self.file.sync_data().map_err(Error::file(self.directory.path()))
@@ -114,27 +179,45 @@ impl Tree {
         &self,
         chunks: sled::Iter,
     ) -> impl Iterator<Item = Result<Record, Error>> + use<'_> {
-        chunks
-            .map_ok(|(key, chunk)| (record_key(&key), chunk.to_vec()))
-            .coalesce(|record, next| match (record, next) {
-                (Ok((key, mut value)), Ok((next_key, chunk))) if key == next_key => {
-                    value.extend(chunk);
-                    Ok(Ok((key, value)))
-                }
-                apart => Err(apart),
-            })
-            .map(|record| record.map_err(|error| explain(&self.directory, error)))
+        joined(chunks).map(|record| record.map_err(|error| explain(&self.directory, error)))
     }
 }
 
+fn joined(
+    chunks: impl Iterator<Item = sled::Result<(IVec, IVec)>>,
+) -> impl Iterator<Item = sled::Result<Record>> {
+    let records = chunks.map_ok(|(key, chunk)| (record_key(&key), chunk.to_vec()));
+    records.coalesce(|record, next| match (record, next) {
+        (Ok((key, mut value)), Ok((next_key, chunk))) if key == next_key => {
+            value.extend(chunk);
+            Ok(Ok((key, value)))
+        }
+        apart => Err(apart),
+    })
+}
+
 pub type Record = (Vec<u8>, Vec<u8>);
+
+/// These add up, so a commit needs only those of the chunks that it changes.
+fn checksum(key: &[u8], chunk: Option<&IVec>) -> u64 {
+    chunk.map_or(0, |chunk| {
+        let mut hasher = crc32fast::Hasher::new();
+        hasher.update(key);
+        hasher.update(chunk);
+        (1 << 32) + u64::from(hasher.finalize())
+    })
+}
+
+pub fn is_valid_key(key: &[u8]) -> bool {
+    key >= FIRST_KEY && key.len() + NUMBER <= LONGEST_KEY
+}
 
 fn record_key(chunk_key: &[u8]) -> Vec<u8> {
     chunk_key[..chunk_key.len().saturating_sub(NUMBER)].to_vec()
 }
 
 fn chunks<'a>(key: &'a [u8], value: &'a [u8]) -> impl Iterator<Item = (Vec<u8>, &'a [u8])> {
-    assert!(key.len() + NUMBER <= LONGEST_KEY, "a key is too long for sled");
+    assert!(is_valid_key(key), "a key is too long for sled, or is the checksum's");
     let chunks = value.chunks(CHUNK).pad_using(1, |_| &[]);
     chunks.zip(0u32..).map(move |(chunk, number)| ([key, &number.to_be_bytes()].concat(), chunk))
 }

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use eridis_engine::{
-    Actor, Command, Event, NodeChange, NodeSet, Reservation, ReservationId, State, Status, Time,
+    Actor, BackupStep, Command, Event, NodeChange, NodeSet, Reservation, ReservationId, State,
+    Status, Time,
 };
 
 use super::bearers::Bearer;
@@ -231,7 +232,7 @@ impl Ledger {
                 self.stir.nodes.extend(self.state.reservation(*id).map(Reservation::nodes));
                 self.stir.nodes.push(placement.nodes());
             }
-            PowerPaused(_) | ClockDoubted | ClockConfirmed => {
+            PowerPaused(_) | ClockDoubted | ClockConfirmed | Backup(BackupStep::ConfirmRestore) => {
                 self.stir.nodes.push(self.state.inventory().nodes().clone());
             }
             SiteApplied(_) | ProfileSet { .. } | AgentSet { .. } => self.stir.rewired = true,
@@ -277,6 +278,7 @@ impl Ledger {
             Slept(..) | Woke(_) | NodesChanged { .. } | PowerPaused(_) | AgentSet { .. } => {}
             NetworkSwitched(_) | LinkSet { .. } | RerouteTried(_) => {}
             GivenBack { .. } | CutShort { .. } | VacancyTried(_) | UseSeen { .. } => {}
+            Notices(_) | Backup(_) => {}
             Lifted(_) | Swept(_) => {}
             HypervisorSet { .. } | VmsReviewed => {}
             ClockDoubted | ClockConfirmed | OutlookSet { .. } => {}

@@ -111,12 +111,14 @@ impl Writer {
         job: impl FnOnce(&mut Ledger) -> Result<T, Failure> + Send + 'static,
         then: impl FnOnce(T, &mut Outlet) -> Result<U, Failure> + Send + 'static,
     ) -> Result<U, Failure> {
+        let turn = crate::turns::wait().await;
         let (reply, answer) = oneshot::channel();
         let job = Job::Run(Box::new(|ledger| {
             let done = job(ledger);
             ledger.defer(Effect::Reply(Box::new(|outlet| {
                 // It fails only if the caller has left.
                 let _ = reply.send(done.and_then(|found| then(found, outlet)));
+                drop(turn);
             })));
         }));
         self.jobs.try_send(job).map_err(|error| match error {

@@ -14,7 +14,7 @@ pub struct Stream {
     down: Streaming<AttendResponse>,
 }
 
-async fn enrol(lab: &Lab, name: &str, polls: &str) -> String {
+pub async fn enrol(lab: &Lab, name: &str, polls: &str) -> String {
     let (name, hostlist, polls_only) = (name.into(), polls.into(), !polls.is_empty());
     let request = EnrolAgentRequest { name, hostlist, polls_only };
     lab.admin.0.agents().enrol_agent(request).await.unwrap().into_inner().token
@@ -53,7 +53,7 @@ impl Stream {
     }
 
     /// Gives the next message down, which is the bare answer unless another came first.
-    async fn report(&mut self, node: NodeReport) -> AttendResponse {
+    pub async fn report(&mut self, node: NodeReport) -> AttendResponse {
         let report = Some(AgentReport { node: Some(node), ..<_>::default() });
         self.up.send(AttendRequest { report, ..<_>::default() }).await.unwrap();
         self.next().await

@@ -1,13 +1,17 @@
 //! The manager as its clients see it, on a clock that the tests move.
 
 mod agents;
+mod backups;
 mod booking;
 mod clock;
 mod commands;
 mod energy;
+mod fixtures;
 mod harness;
 mod identity;
 mod machine;
+mod notices;
+mod overload;
 mod peers;
 mod plant;
 mod power;
@@ -16,4 +20,5 @@ mod restart;
 mod runs;
 mod store;
 mod tls;
+mod usage;
 mod users;

@@ -1,9 +1,10 @@
 use std::fs;
 use std::os::unix::fs::FileExt;
 
-use eridis_manager::Error;
+use eridis_engine::Seconds;
+use eridis_manager::{Error, Manager};
 use eridis_proto::v1::reserve_request::Size;
-use eridis_proto::v1::{Reservation, ReservationState, ReserveRequest};
+use eridis_proto::v1::{ListReservationsRequest, Reservation, ReservationState, ReserveRequest};
 use futures::future::try_join_all;
 use itertools::Itertools;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -137,4 +138,81 @@ async fn a_full_disk_refuses_changes_until_there_is_room() {
     fs::remove_file(&other_file).unwrap();
     lab.admin.reserve(scattered(999)).await.unwrap();
     run(&["umount", "--lazy", path.to_str().unwrap()]);
+}
+
+#[tokio::test]
+async fn damage_anywhere_is_named_at_the_start_or_has_cost_nothing() {
+    let lab = Lab::new(site(1)).await;
+    for hour in 1..=60 {
+        let id = lab.admin.reserve(booking(1, T0 + hour * HOUR)).await.unwrap().id;
+        if hour % 2 == 0 {
+            lab.admin.cancel(&id).await.unwrap();
+        }
+    }
+    let lab = lab.stop().await.start(None).await;
+    let all = lab.admin.all().await;
+
+    let host = lab.crashed_copy();
+    let db = sled::open(host.data.path().join("store")).unwrap();
+    db.remove(db.scan_prefix("a").keys().next().unwrap().unwrap()).unwrap();
+    db.flush().unwrap();
+    drop(db);
+    assert!(host.refusal(None).await.to_string().contains("do not match their checksum"));
+
+    let (mut random, mut named) = (fastrand::Rng::with_seed(1), 0);
+    for _ in 0..12 {
+        let host = lab.crashed_copy();
+        let path = host.data.path().join("store/db");
+        let mut bytes = fs::read(&path).unwrap();
+        let written = bytes.iter().positions(|&byte| byte != 0).collect_vec();
+        bytes[random.choice(written).unwrap()] ^= 0x10;
+        fs::write(path, bytes).unwrap();
+        match Manager::start(host.options(None)).await {
+            Ok(manager) => assert!(host.adopt(manager).await.admin.all().await == all),
+            Err(Error::Damaged { .. }) => named += 1,
+            Err(other) => panic!("{other}"),
+        }
+    }
+    assert!(named > 0);
+}
+
+async fn forgetful(nodes: u32) -> Lab {
+    let host = Host::new();
+    let mut options = host.options(Some(site(nodes)));
+    let kept = &mut options.retention;
+    (kept.unstarted, kept.receipts, kept.audit_entries) = (3, Seconds(4 * HOUR), 100);
+    host.adopt(Manager::start(options).await.unwrap()).await
+}
+
+#[tokio::test]
+async fn the_oldest_of_what_is_over_make_room() {
+    let lab = forgetful(1).await;
+    for hour in 0..10 {
+        let id = lab.admin.reserve(booking(1, T0 + 99 * HOUR)).await.unwrap().id;
+        lab.admin.cancel(&id).await.unwrap();
+        lab.admin.reserve(booking(1, T0 + hour * HOUR)).await.unwrap();
+        lab.run_until(T0 + (hour + 1) * HOUR).await;
+    }
+    let lab = lab.stop().await.start(None).await;
+    let own = ListReservationsRequest { owner: "admin".into(), ..<_>::default() };
+    for kept in [lab.admin.all().await, lab.admin.list(own).await] {
+        assert_eq!(kept.iter().map(|one| &one.id).join(" "), "12 14 15 16 17 18 19 20");
+    }
+}
+
+#[tokio::test]
+#[ignore = "slow"]
+async fn the_store_stops_growing_under_a_steady_load() {
+    let lab = forgetful(4_000).await;
+    let mut sizes = Vec::new();
+    for _ in 0..24 {
+        let cancelled = (1..=100).map(async |hour| {
+            lab.admin.cancel(&lab.admin.reserve(scattered(hour)).await?.id).await
+        });
+        try_join_all(cancelled).await.unwrap();
+        sizes.push(fs::metadata(lab.host.data.path().join("store/db")).unwrap().len() >> 20);
+    }
+    let [first, second] = [&sizes[..12], &sizes[12..]].map(|half| *half.iter().max().unwrap());
+    println!("MiB: {sizes:?}");
+    assert!(second * 4 <= first * 5, "MiB: {sizes:?}");
 }

@@ -29,6 +29,7 @@ use url::form_urlencoded;
 
 use self::fields::Reader;
 pub use self::problem::Problem;
+pub use self::reply::JSON_LINES;
 use self::routes::{ROUTES, Route};
 use crate::{Portal, Routes};
 

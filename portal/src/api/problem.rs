@@ -57,6 +57,7 @@ impl From<Status> for Problem {
             Code::PermissionDenied => StatusCode::FORBIDDEN,
             Code::NotFound => StatusCode::NOT_FOUND,
             Code::AlreadyExists | Code::FailedPrecondition | Code::Aborted => StatusCode::CONFLICT,
+            Code::ResourceExhausted if reason == "TOO_MANY_CALLS" => StatusCode::TOO_MANY_REQUESTS,
             Code::ResourceExhausted if reason == "DISK_FULL" => StatusCode::INSUFFICIENT_STORAGE,
             // Not 429, which clients repeat by themselves: a site's limit does not pass with time.
             Code::ResourceExhausted => StatusCode::UNPROCESSABLE_ENTITY,

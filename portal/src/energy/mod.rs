@@ -8,10 +8,10 @@ use axum::response::IntoResponse;
 use axum::routing::get;
 use eridis_engine::{Interval, Time};
 use eridis_formats::typed;
-use eridis_proto::timestamp;
 use eridis_proto::v1::{
     Draw, GetEnergyReportRequest, GetEnergySummaryRequest, GetOverviewRequest, Grouping, Period,
 };
+use eridis_proto::{Timestamp, timestamp};
 use jiff::tz::TimeZone;
 
 use self::figures::Figures;
@@ -59,7 +59,8 @@ async fn show(visitor: Visitor, mut form: Form) -> Answer {
     Page::with_form("Energy", &form, &page)
 }
 
-async fn export(visitor: Visitor, mut form: Form) -> Answer {
+/// The fields `from` and `to` of a report.
+pub fn period(form: &mut Form, visitor: &Visitor) -> (Option<Timestamp>, Option<Timestamp>) {
     let now = Time(visitor.clock.now);
     let site = TimeZone::get(&visitor.site.timezone).unwrap_or(TimeZone::UTC);
     let mut time = |name, edge: fn(Interval) -> Time| {
@@ -69,7 +70,16 @@ async fn export(visitor: Visitor, mut form: Form) -> Answer {
         };
         form.optional(name, read).map(|time| timestamp(time.0))
     };
-    let (from, to) = (time("from", |day| day.start), time("to", |day| day.end));
+    (time("from", |day| day.start), time("to", |day| day.end))
+}
+
+pub fn csv_file(name: &str, csv: Vec<u8>) -> Answer {
+    let file = (header::CONTENT_DISPOSITION, format!("attachment; filename=\"{name}.csv\""));
+    Ok(([(header::CONTENT_TYPE, "text/csv; charset=utf-8".into()), file], csv).into_response())
+}
+
+async fn export(visitor: Visitor, mut form: Form) -> Answer {
+    let (from, to) = period(&mut form, &visitor);
     let grouping = |name: &str| {
         Grouping::from_str_name(&format!("GROUPING_{}", name.to_uppercase())).ok_or("choose one")
     };
@@ -78,11 +88,7 @@ async fn export(visitor: Visitor, mut form: Form) -> Answer {
         match visitor.manager.energy().get_energy_report(request).await {
             Ok(report) => {
                 let report = report.into_inner();
-                let file = format!("attachment; filename=\"energy-by-{}.csv\"", report.by().noun());
-                let kind = (header::CONTENT_TYPE, "text/csv; charset=utf-8".into());
-                return Ok(
-                    ([kind, (header::CONTENT_DISPOSITION, file)], report.to_csv()).into_response()
-                );
+                return csv_file(&format!("energy-by-{}", report.by().noun()), report.to_csv());
             }
             Err(status) => form.refuse(status, &["from", "to"], &visitor.clock)?,
         }

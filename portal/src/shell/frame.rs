@@ -25,6 +25,7 @@ const NAVIGATION: &[(&str, &str, Shown)] = &[
     ("/bookings", "My bookings", |_| true),
     ("/limits", "Limits", |visitor| visitor.site.has_rules),
     ("/energy", "Energy", |_| true),
+    ("/usage", "Usage", |_| true),
     ("/grid", "Carbon", |visitor| visitor.site.objectives.len() > 1),
     ("/nodes", "Nodes", |visitor| visitor.is_operator),
     ("/network", "Network", |visitor| visitor.site.router_count > 0),

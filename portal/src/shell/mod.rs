@@ -9,6 +9,7 @@ mod frame;
 mod page;
 mod problem;
 pub mod text;
+mod turns;
 mod visitor;
 
 use axum::extract::{DefaultBodyLimit, Request};
@@ -48,6 +49,7 @@ pub(crate) fn around(pages: Routes, endpoints: Routes) -> Routes {
         .layer(CsrfLayer::new())
         .layer(middleware::from_fn(frame::put_around))
         .merge(endpoints)
+        .layer(middleware::from_fn_with_state(turns::Lanes::default(), turns::take))
         .merge(assets::routes())
         .layer(DefaultBodyLimit::max(LARGEST_REQUEST))
         .layer(middleware::map_response(add_headers))

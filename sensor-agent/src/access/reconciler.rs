@@ -18,6 +18,9 @@ const PATIENCE: Duration = Duration::from_secs(15);
 const CLOCK_IN_DOUBT: &str = "the node's clock has jumped, or is more than a minute from the \
     manager's, so no booking begins or ends here; set the clock right";
 
+const RESTORED: &str = "the manager was restored from a backup, so no booking ends here until an \
+    operator runs `eridis restore --confirm`";
+
 pub struct Reconciler<M> {
     machine: M,
     stays: Vec<Stay>,
@@ -39,14 +42,17 @@ impl<M: Machine> Reconciler<M> {
 
     pub fn step(&mut self, grants: Option<&Grants>, now: Now) -> AccessStatus {
         let mut problems = Vec::new();
+        let is_incomplete = grants.is_some_and(|grants| grants.incomplete);
         if let Some(grants) = grants {
             let bookings = grants.grants.iter().map(Booking::try_from);
             let bookings = bookings.filter_map(|booking| noted(booking, &mut problems));
-            self.follow(bookings.collect(), now);
+            self.follow(bookings.collect(), is_incomplete, now);
         }
         let is_heard = grants.is_some_and(|grants| grants.manager_time.is_some());
         if now.in_doubt {
             problems.push(CLOCK_IN_DOUBT.into());
+        } else if is_incomplete {
+            problems.push(RESTORED.into());
         } else if is_heard || *self.first_step.get_or_insert(now.wall) + PATIENCE <= now.wall {
             let over = |stay: &&mut Stay| stay.tenancy.booking.end + GRACE <= now.agreed;
             self.stays.iter_mut().filter(over).for_each(Stay::close);
@@ -71,9 +77,12 @@ impl<M: Machine> Reconciler<M> {
         }
     }
 
-    fn follow(&mut self, mut bookings: Vec<Booking>, now: Now) {
+    fn follow(&mut self, mut bookings: Vec<Booking>, is_incomplete: bool, now: Now) {
         for stay in &mut self.stays {
             match bookings.iter().position(|booking| booking.id == stay.tenancy.booking.id) {
+                // What the node knows is newer than what a restored manager does.
+                Some(index) if is_incomplete => drop(bookings.swap_remove(index)),
+                None if is_incomplete => {}
                 Some(index) => stay.update(&bookings.swap_remove(index)),
                 None => stay.close(),
             }

@@ -41,7 +41,7 @@ pub async fn carry(
     let mut kept = None;
     loop {
         let latest = agenda.borrow_and_update().as_ref().and_then(|it| it.grants.clone());
-        if let Some(Grants { grants, runs, .. }) = latest {
+        if let Some(Grants { grants, runs, incomplete, .. }) = latest {
             let is_listed = |id: &String| grants.iter().any(|grant| grant.reservation_id == *id);
             for (_, courier) in on_their_way.extract_if(|id, _| !is_listed(id)) {
                 tokio::task::AbortHandle::abort(&courier);
@@ -54,7 +54,7 @@ pub async fn carry(
                     Courier { id: id.clone(), grant: task, agenda, connection, vms: vms.clone() };
                 on_their_way.insert(id, couriers.spawn(courier.run(arrived.clone())));
             }
-            if kept.replace(runs.clone()).as_ref() != Some(&runs) {
+            if !incomplete && kept.replace(runs.clone()).as_ref() != Some(&runs) {
                 let _ = spawn_blocking(move || task::forget_all_but(&runs)).await;
             }
         }

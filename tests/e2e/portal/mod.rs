@@ -1,16 +1,19 @@
 //! The pages, over plain HTTP and in a browser.
 
 mod agenda;
+mod backups;
 mod booking;
 pub mod browser;
 mod grid;
 mod identity;
 mod network;
+mod notices;
 mod operators;
 mod overflow;
 mod peers;
 mod shell;
 mod tour;
+mod usage;
 
 use serde_json::Value;
 

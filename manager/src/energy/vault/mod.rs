@@ -29,7 +29,7 @@ pub use self::rates::{Heard, Precedence};
 use self::shelf::Shelf;
 use crate::Error;
 use crate::directory::{self, Directory};
-use crate::store::Tree;
+use crate::store::{Record, Tree};
 
 // The first byte of a key says what its record is. A node and a time follow, where it has them.
 const PROGRESS: u8 = b'c';
@@ -43,7 +43,7 @@ const MINUTES: u8 = b's';
 const UNTHINNED: u8 = b't';
 const USE: u8 = b'u';
 
-const FOLDER: &str = "energy";
+pub const FOLDER: &str = "energy";
 
 /// Bounds the memory that readings take, and the time to read the log at a start.
 const MOST_LOGGED: usize = 4_000_000;
@@ -121,6 +121,11 @@ impl Vault {
         }
         entries.into_iter().for_each(|entry| vault.remember(entry, Time::LONG_AGO));
         Ok(vault)
+    }
+
+    /// All but the readings themselves.
+    pub fn export(&mut self) -> impl Iterator<Item = Result<Record, Error>> + Send + use<> {
+        self.tree.export().filter_ok(|(key, _)| ![SEGMENT, UNTHINNED].contains(&key[0]))
     }
 
     pub fn has_room_for_readings(&self) -> bool {

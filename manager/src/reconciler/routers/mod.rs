@@ -180,7 +180,7 @@ impl Wanted {
         Self {
             routers: (0..routers.len()).map(|router| state.router_power(router, now)).collect(),
             links: (0..links.len()).map(|link| state.link_status(link, now)).collect(),
-            is_held: state.power_paused() || state.clock_in_doubt(),
+            is_held: state.power_paused() || state.awaits_operator(),
         }
     }
 

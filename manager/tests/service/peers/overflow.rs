@@ -286,3 +286,25 @@ async fn the_receipt_adds_up_every_part_and_late_readings() {
     let receipt = a.receipt(&id, 0.25).await;
     assert_eq!((receipt.measured_wh, receipt.modelled_wh), (60.0, 300.0));
 }
+
+#[tokio::test]
+async fn a_cancel_frees_the_local_part_while_a_peer_and_a_webhook_are_down() {
+    let ([a, b], inbox) = (labs(["a", "b"]).await, crate::notices::Inbox::start(503).await);
+    link(&a, &b).await;
+    a.admin.add_webhook("billing", &inbox.url, WebhookShape::Json).await.unwrap();
+    let id = a.admin.reserve(booking(6, T0 + HOUR)).await.unwrap().id;
+    let address = b.manager.address().to_string();
+    let b = b.stop().await;
+
+    a.admin.cancel(&id).await.unwrap();
+    a.admin.reserve(on("n[1-4]", T0 + HOUR)).await.unwrap();
+    let failed = a.admin.deliveries(|queue| !queue.problem.is_empty()).await;
+
+    inbox.status.store(200, std::sync::atomic::Ordering::SeqCst);
+    let options = eridis_manager::Options { listen: address, ..b.options(None) };
+    let b = b.adopt(eridis_manager::Manager::start(options).await.unwrap()).await;
+    run_until(&[&a, &b], failed.next_try.unwrap().seconds).await;
+    let posts = inbox.posts(failed.waiting as usize).await;
+    assert!(posts.iter().any(|post| post["data"]["state"] == "cancelled"), "{posts:?}");
+    eventually(async || live(&b).await, Vec::is_empty).await;
+}

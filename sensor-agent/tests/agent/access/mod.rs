@@ -5,7 +5,7 @@ mod pieces;
 
 use eridis_proto::account::made_for;
 use eridis_proto::v1::GrantPhase::{Cleaning, Open, Preparing, Waiting};
-use eridis_proto::v1::{Amount, Grant};
+use eridis_proto::v1::{Amount, Grant, Grants};
 use eridis_sensor_agent::access::Hook;
 
 use self::node::{Node, grant};
@@ -66,6 +66,19 @@ fn a_cancellation_undoes_as_much_as_was_done() {
         node.hear(&[]);
         node.run_until(200);
         assert_eq!(node.done(), expected);
+    }
+}
+
+#[test]
+fn a_restored_manager_ends_neither_a_booking_nor_an_extension_that_it_lacks() {
+    for known in [vec![], vec![grant("A", "ana", 0, 50)]] {
+        let mut node = Node::new();
+        node.hear(&[grant("A", "ana", 0, 100)]);
+        node.run_until(20);
+        node.hear_all(Grants { grants: known, incomplete: true, ..Grants::default() });
+        node.run_until(300);
+        node.hear(&[]);
+        assert_eq!(node.done(), ["0: ana in A", "300: ana out of A"]);
     }
 }
 

@@ -195,9 +195,13 @@ impl Node {
 
     /// The manager sends these, with its time.
     pub fn hear(&mut self, grants: &[Grant]) {
+        self.hear_all(Grants { grants: grants.into(), ..Grants::default() });
+    }
+
+    pub fn hear_all(&mut self, grants: Grants) {
         let second = self.world().second;
         let manager_time = Some(timestamp(EPOCH + second));
-        self.grants = Some(Grants { grants: grants.into(), manager_time, ..Grants::default() });
+        self.grants = Some(Grants { manager_time, ..grants });
         self.keeper.hear_manager(time(second), self.clocks());
         self.step();
     }

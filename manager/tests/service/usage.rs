@@ -1,0 +1,54 @@
+use eridis_engine::rules::Project;
+use eridis_proto::timestamp;
+use eridis_proto::v1::reserve_request::Size;
+use eridis_proto::v1::*;
+
+use crate::harness::*;
+
+async fn report(lab: &Lab, request: GetUsageReportRequest) -> GetUsageReportResponse {
+    lab.admin.0.usage().get_usage_report(request).await.unwrap().into_inner()
+}
+
+#[tokio::test]
+async fn hours_and_energy_are_summed_by_user_and_project_and_periods_add_up() {
+    let mut site = site(4);
+    site.groups[0].capacity.gpus = 2;
+    let members = ["ana".into(), "ben".into()].into();
+    site.sharing.projects.insert("genomics".into(), Project { members, ..<_>::default() });
+    let lab = Lab::new(site).await;
+    let (ana, ben) = (lab.add_user("ana").await, lab.add_user("ben").await);
+    let whole = ana.reserve(booking(2, T0)).await.unwrap().id;
+    let size = Some(Size::Slice(Amount { cores: 2, gpus: 1, ..<_>::default() }));
+    ben.reserve(ReserveRequest { size, ..booking(0, T0) }).await.unwrap();
+    ben.cancel(&ben.reserve(booking(1, T0 + 600)).await.unwrap().id).await.unwrap();
+    lab.admin.reserve(booking(1, T0 + 5_400)).await.unwrap();
+    for time in [T0 + HOUR, T0 + 5_400, T0 + 2 * HOUR] {
+        lab.run_until(time).await;
+    }
+
+    let hours = |it: &UsageRow| {
+        format!("{}/{} {} {} {}", it.project, it.user, it.bookings, it.node_hours, it.gpu_hours)
+    };
+    for (by, user, expected) in [
+        (UsageGrouping::User, "", &["/admin 1 0.5 1", "/ana 1 2 4", "/ben 1 0.25 1"][..]),
+        (UsageGrouping::Project, "", &["/ 1 0.5 1", "genomics/ 2 2.25 5"]),
+        (UsageGrouping::Both, "Ben", &["genomics/ben 1 0.25 1"]),
+    ] {
+        let request = GetUsageReportRequest { by: by.into(), user: user.into(), ..<_>::default() };
+        assert_eq!(
+            report(&lab, request).await.rows.iter().map(hours).collect::<Vec<_>>(),
+            expected
+        );
+    }
+    let all = report(&lab, GetUsageReportRequest::default()).await;
+    let receipt = ana.get(&whole).await.unwrap().receipt.unwrap();
+    assert_eq!((all.rows[1].energy_wh, all.rows[1].node_hours_used), (receipt.energy_wh, None));
+    assert!((all.rows[0].energy_wh * 4.0 / receipt.energy_wh - 1.0).abs() < 1e-6, "it is running");
+
+    let edge = Some(timestamp(T0 + 900));
+    let before = report(&lab, GetUsageReportRequest { to: edge, ..<_>::default() }).await;
+    let after = report(&lab, GetUsageReportRequest { from: edge, ..<_>::default() }).await;
+    let [before, after, all] = [before, after, all].map(|it| it.total.unwrap());
+    assert_eq!((before.node_hours, after.node_hours), (2.25 / 4.0, 2.75 - 2.25 / 4.0));
+    assert!((before.energy_wh + after.energy_wh - all.energy_wh).abs() < 1e-6);
+}
