@@ -34,6 +34,7 @@ mod profile;
 mod replay;
 mod replay_loads;
 mod replay_transfers;
+mod replay_vms;
 mod reservation;
 mod reserve;
 mod revise;
@@ -50,6 +51,7 @@ mod times;
 mod tokens;
 mod usage;
 mod users;
+mod vm;
 mod wait;
 
 use std::process::ExitCode;
@@ -106,7 +108,7 @@ enum Command {
     /// Gate the logins of a node through PAM and sshd
     #[command(subcommand, after_help = "Example:\n  eridis access setup --admin-group sudo")]
     Access(access::Command),
-    /// Replay a log of jobs or of transfers, and see what Eridis would have saved
+    /// Replay a log of jobs, transfers or VMs, and see what Eridis would have saved
     Replay(Box<replay::Args>),
     /// Plan tasks that depend on each other
     #[command(subcommand, after_help = "Example:\n  eridis workflow plan steps.toml")]
@@ -124,7 +126,7 @@ enum Command {
 // The commands that call a running manager.
 #[derive(Subcommand)]
 enum Call {
-    /// Book whole nodes, or part of one
+    /// Book whole nodes, part of one, or virtual machines
     Reserve(Box<reserve::Args>),
     /// Book a rate between two routers
     Circuit(Box<bandwidth::Circuit>),
@@ -190,6 +192,9 @@ enum Call {
     /// List the nodes, with what they have and whether they are on
     #[command(after_help = "Example:\n  eridis nodes --json")]
     Nodes,
+    /// See the flavours of VMs and which VM is on which host, or move one
+    #[command(subcommand, after_help = "Example:\n  eridis vm list")]
+    Vm(vm::Command),
     /// List the routers and links with their load, or take a link out of service
     Network(network::Args),
     /// Chart the bookings and the planned sleep of each node
@@ -322,6 +327,7 @@ async fn call(command: Call, json: bool) -> anyhow::Result<()> {
         Call::Fetch(args) => runs::fetch::run(client, args).await,
         Call::Key(args) => keys::run(client, args).await,
         Call::Nodes => nodes::run(client).await,
+        Call::Vm(command) => vm::run(client, command).await,
         Call::Network(args) => network::run(client, args).await,
         Call::Agenda(args) => agenda::run(client, args).await,
         Call::Energy(args) => energy::run(client, args).await,

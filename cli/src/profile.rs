@@ -111,6 +111,9 @@ fn to_json(status: &ProfileStatus) -> Value {
             "suspended_watts": profile.suspended_watts,
             "suspend": profile.suspend.map(transition),
             "resume": profile.resume.map(transition),
+            "vm_boot": profile.vm_boot.map(transition),
+            "vm_halt": profile.vm_halt.map(transition),
+            "vm_migration": profile.vm_migration.map(transition),
         })
     };
     let seen = |it: SeenPower| json!({ "watts": it.watts, "nodes": it.nodes, "seconds": times::length(it.time).0 });
@@ -159,6 +162,9 @@ fn to_text(status: &ProfileStatus) -> String {
         }),
         plain("suspend", &|profile| transition(profile.suspend)),
         plain("resume", &|profile| transition(profile.resume)),
+        plain("VM boot", &|profile| transition(profile.vm_boot)),
+        plain("VM halt", &|profile| transition(profile.vm_halt)),
+        plain("VM migration, a GiB", &|profile| transition(profile.vm_migration)),
     ];
     let rows = powers.into_iter().chain(others).filter(|row| !row[1..].concat().is_empty());
     let title = format!("{} ({})", status.name, output::brief(&status.hostlist));

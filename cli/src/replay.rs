@@ -7,7 +7,7 @@ use clap::builder::PossibleValuesParser;
 use eridis_engine::{BySignal, Policy, Seconds, Signal, Time};
 use eridis_formats::trace::Log;
 use eridis_formats::{series, site, trace, typed};
-use eridis_replay::{Forecast, Scenario, Settings};
+use eridis_replay::{Forecast, Scenario, Settings, vms};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -20,10 +20,11 @@ use crate::{output, replay_loads, replay_transfers};
   eridis replay jobs.swf.gz --site lab.toml --slack 1h --out report
   eridis replay jobs.swf.gz --slack 1d --objective carbon --carbon grid.csv --start 2026-01-01
   eridis replay planetlab/20110303 --policy lr
+  eridis replay vms.csv --site cloud.toml --schemes
   eridis replay transfers.csv --topology backbone.graphml
   eridis replay --topology geant.xml --generate medium")]
 pub struct Args {
-    /// An SWF trace, sacct --parsable2 output or a Batsim workload, or a CSV of transfers, plain or
+    /// An SWF trace, sacct --parsable2 output or a Batsim workload, or a CSV of transfers or VMs, plain or
     /// gzipped; - is standard input. Or a folder of VMs' load traces
     #[arg(required_unless_present = "generate")]
     trace: Option<PathBuf>,
@@ -60,22 +61,23 @@ pub struct Args {
     #[arg(long, value_name = "TIME")]
     start: Option<String>,
     /// Write report.html, bookings.csv and sleeps.csv into this folder; for transfers, transfers.csv
-    /// and bookings.csv; for load traces, placements.csv
+    /// and bookings.csv; for VMs and load traces, placements.csv
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    /// For requests of VMs: compare with the two schedulers and four schemes of the Green Open Cloud
+    #[arg(long)]
+    schemes: bool,
     #[command(flatten)]
     transfers: replay_transfers::Options,
 }
 
 pub fn run(args: Args, json: bool) -> anyhow::Result<()> {
     let site = args.site.as_deref().map(site::read).transpose()?;
-    let is_for_jobs = args.slack > Seconds::ZERO
-        || args.objective.is_some()
-        || args.carbon.is_some()
-        || args.price.is_some();
+    let names_series = args.objective.is_some() || args.carbon.is_some() || args.price.is_some();
+    let is_for_jobs = args.slack > Seconds::ZERO || names_series;
     if let Some(folder) = args.trace.as_deref().filter(|path| path.is_dir()) {
         ensure!(
-            !is_for_jobs && !args.transfers.names_topology(),
+            !is_for_jobs && !args.schemes && !args.transfers.names_topology(),
             "a folder holds load traces, which take only --site, --policy, --limit and --out"
         );
         let (policy, out) = (args.policy.as_deref(), args.out.as_deref());
@@ -95,6 +97,17 @@ pub fn run(args: Args, json: bool) -> anyhow::Result<()> {
     let policy = site::policy(&args.policy.unwrap_or(usual.to_string()), idle_timeout)?;
     let limit = args.limit.map(|limit| limit as usize);
     let trace = match args.trace.map(|path| trace::read(&path, &zone)).transpose()? {
+        Some(Log::Vms(origin, mut requests)) => {
+            ensure!(
+                !names_series && !args.transfers.names_topology(),
+                "{origin} lists VMs; leave out --objective, --carbon, --price and --topology"
+            );
+            requests.truncate(limit.unwrap_or(usize::MAX));
+            let settings = vms::Settings { site, policy, idle_timeout, slack: args.slack };
+            let scenario = vms::Scenario::new(requests, origin, settings)?;
+            return crate::replay_vms::run(&scenario, args.schemes, args.out.as_deref(), json);
+        }
+        _ if args.schemes => anyhow::bail!("--schemes is for a CSV of VMs; leave it out"),
         Some(Log::Jobs(trace)) => trace,
         log => {
             ensure!(

@@ -81,7 +81,7 @@ pub fn details(reservation: &Reservation) -> String {
         rows.extend(footprint(receipt.and_then(|it| it.footprint), reservation));
     }
     rows.extend(reservation.unready.iter().map(|some| ("Not ready", unready_to_text(some))));
-    output::fields(rows)
+    [output::fields(rows)].into_iter().chain(crate::vm::knob(reservation)).join("\n\n")
 }
 
 fn part_to_text(part: &BorrowedPart, whole: &Reservation) -> String {
@@ -162,6 +162,7 @@ pub fn placement(reservation: &Reservation) -> Vec<(&'static str, String)> {
         rows.push(("Nodes", format!("{} ({share})", nodes(reservation))));
     }
     rows.extend(reservation.tasks.map(|tasks| ("Tasks", tasks.in_words())));
+    rows.extend(reservation.vms.iter().flat_map(crate::vm::rows));
     rows.extend(reservation.traffic.iter().flat_map(crate::bandwidth::rows));
     if let Some(scaling) = &reservation.scaling {
         rows.push(("Speed", scaling.in_words()));

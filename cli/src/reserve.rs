@@ -24,7 +24,7 @@ use crate::{bandwidth, change, output, reservation, signals, times};
 const SAME_START: Seconds = Seconds::MINUTE;
 
 #[derive(clap::Args)]
-#[command(group(ArgGroup::new("size").required(true)))]
+#[command(group(ArgGroup::new("size").required(true).multiple(true)))]
 #[command(after_help = "\
 At a terminal, the offer is shown and you are asked. Elsewhere, as with --hold, it is held.
 
@@ -36,6 +36,7 @@ Examples:
   eridis reserve --nodes 1 --for 10h --by 'friday 18:00' --pieces-of 1h
   eridis reserve --nodes 4-8 --same rack --for 3h
   eridis reserve --nodes 12 --for 2h --at 'monday 09:00' --every week --times 10
+  eridis reserve --vms 3 --flavor small --apart --for 8h
   eridis reserve --cores 8 --memory 32GiB --gpus 1 --for 1h30m --hold
   eridis reserve --nodes 1 --for 6h --by +2d --with genomics --yes -- ./train --epochs 9")]
 pub struct Args {
@@ -44,10 +45,10 @@ pub struct Args {
     #[arg(value_parser = typed::node_range)]
     nodes: Option<(u32, Option<u32>)>,
     /// Book exactly these whole nodes, such as 'n[1-4,9]' or 'n1,n[1-2]@lyon'
-    #[arg(long, group = "size", value_name = "HOSTLIST", value_parser = named_nodes)]
+    #[arg(long, group = "size", conflicts_with = "nodes", value_name = "HOSTLIST", value_parser = named_nodes)]
     on: Option<String>,
     /// Book this many cores of one node
-    #[arg(long, group = "size", value_name = "N")]
+    #[arg(long, group = "size", conflicts_with_all = ["nodes", "on"], value_name = "N")]
     cores: Option<u32>,
     /// With --cores: this much of the node's memory, such as 16GiB
     #[arg(long, conflicts_with_all = ["nodes", "on"], value_name = "SIZE")]
@@ -56,6 +57,8 @@ pub struct Args {
     /// With --cores: this many of the node's GPUs
     #[arg(long, conflicts_with_all = ["nodes", "on"], value_name = "N")]
     gpus: Option<u32>,
+    #[command(flatten)]
+    vms: crate::vm::WithVms,
     /// Choose only from these nodes
     #[arg(long, conflicts_with = "on", value_name = "HOSTLIST", value_parser = named_nodes)]
     among: Option<String>,
@@ -230,7 +233,8 @@ impl Args {
         let objective = self.objective.as_deref().and_then(Objective::from_word);
         let request = ReserveRequest {
             labels: labels(self.labels)?,
-            size: slice
+            size: (self.vms.into_request(self.cores, self.memory).map(Size::Vms))
+                .or(slice)
                 .or(self.nodes.map(|(least, _)| Size::Nodes(least)))
                 .or(self.on.map(Size::Hostlist)),
             up_to_nodes: self.nodes.and_then(|(_, most)| most).unwrap_or(0),

@@ -3,12 +3,14 @@
 use std::ops::AddAssign;
 use std::sync::Arc;
 
+use eridis_engine::vm::VmId;
 use eridis_engine::{
     Footprint, Interval, Millijoules, Milliwatts, PowerState, Receipt, ReservationId, Scales, Time,
 };
 use itertools::Itertools;
 
 use crate::savings::add_savings;
+use crate::split::Split;
 use crate::{Booked, Curve, History, Metered, Setup, Steps, Use};
 
 /// Energy, with how much of it a whole-node meter vouches for.
@@ -91,8 +93,10 @@ pub struct Stretch {
     pub interval: Interval,
     pub purpose: Purpose,
     pub tally: Tally,
-    /// Slices split `tally` by the load that each of them books.
+    /// Slices split `tally` by the load that each of them books, and VMs also by what they use.
     pub bookings: Vec<(ReservationId, Tally)>,
+    /// The energy of those among them that are VMs.
+    pub vms: Vec<(VmId, Millijoules)>,
     /// Against staying idle, by really being switched.
     pub saved: Millijoules,
     /// Against staying idle, had the node had a real power driver.
@@ -125,7 +129,9 @@ pub fn account(
         running.retain(|one| start < one.interval.end);
         let Some(setup) = history.setup_at(start) else { continue };
         let state = history.power.at(start).copied().unwrap_or(PowerState::On);
-        let mut stretch = Stretch::new(Interval::new(start, end), setup, state, &running, metered);
+        let split = Split::new(setup, &running, history.busy.at(start));
+        let interval = Interval::new(start, end);
+        let mut stretch = Stretch::new(interval, setup, state, (&running, &split), metered);
         stretch.free &= match history.uses.at(start).copied().unwrap_or_default() {
             Use::Unknown => working.at(start) != Some(&true),
             known => known == Use::Unused,
@@ -168,11 +174,12 @@ impl Stretch {
         interval: Interval,
         setup: &Arc<Setup>,
         state: PowerState,
-        running: &[Booked],
+        (running, split): (&[Booked], &Split),
         metered: &Metered,
     ) -> Self {
         let profile = &setup.profile;
         let (purpose, power) = setup.draw(state, running.iter().map(|one| one.share));
+        let power = split.load_in_use().map_or(power, |load| profile.power(load));
         let level = running.iter().find_map(|one| one.level);
         let power = level.map_or(power, |level| level.power_on(profile));
         let (measured, covered_ms) = metered.whole.sum(interval);
@@ -183,12 +190,15 @@ impl Stretch {
         let tally =
             Tally { measured, modelled, components, covered_ms, length_ms, ..<_>::default() };
 
-        let weight = |one: &Booked| i128::from(setup.load([one.share].into_iter()).0.max(1));
-        let (all, mut given) = (running.iter().map(weight).sum(), 0);
-        let bookings = running.iter().map(|one| {
-            given += weight(one);
-            (one.id, tally.share(given - weight(one), given, all))
+        let weights = split.weights(tally.energy(), profile.idle * interval.length());
+        let (all, mut given) = (weights.iter().sum(), 0);
+        let bookings = running.iter().zip(&weights).map(|(one, weight)| {
+            given += weight;
+            (one.id, tally.share(given - weight, given, all))
         });
+        let bookings = bookings.collect_vec();
+        let vms = running.iter().zip(&bookings);
+        let vms = vms.filter_map(|(one, (_, part))| Some((one.vm_id()?, part.energy()))).collect();
         let saved = match purpose {
             Purpose::Booked | Purpose::Idle => Millijoules::ZERO,
             Purpose::Transition | Purpose::Suspended | Purpose::Off => {
@@ -196,12 +206,13 @@ impl Stretch {
             }
         };
         let (would_save, timer_would_save) = (Millijoules::ZERO, Millijoules::ZERO);
-        let (bookings, free) = (bookings.collect(), purpose == Purpose::Idle);
+        let free = purpose == Purpose::Idle;
         Self {
             interval,
             purpose,
             tally,
             bookings,
+            vms,
             saved,
             would_save,
             timer_would_save,

@@ -58,7 +58,12 @@ pub struct Booked {
     pub share: Share,
     /// `None` at full speed.
     pub level: Option<eridis_engine::SpeedLevel>,
+    /// Its index in its booking, if this is a VM.
+    pub vm: Option<u32>,
 }
+
+/// The share of each VM's own CPUs that is busy, in order of id. One that is missing counts as full.
+pub type Busy = Vec<(eridis_engine::vm::VmId, Load)>;
 
 #[derive(Clone, Debug, Default)]
 pub struct History {
@@ -67,6 +72,7 @@ pub struct History {
     /// A node is on until a step says otherwise.
     pub power: Steps<PowerState>,
     pub uses: Steps<Use>,
+    pub busy: Steps<Busy>,
     pub bookings: Vec<Booked>,
 }
 
@@ -75,7 +81,7 @@ impl History {
     pub fn cuts(&self) -> Vec<Time> {
         let booked = self.bookings.iter().flat_map(|one| [one.interval.start, one.interval.end]);
         let steps = self.setups.times().chain(self.power.times()).chain(self.uses.times());
-        steps.chain(booked).sorted_unstable().dedup().collect()
+        steps.chain(self.busy.times()).chain(booked).sorted_unstable().dedup().collect()
     }
 
     pub(crate) fn setup_at(&self, time: Time) -> Option<&Arc<Setup>> {

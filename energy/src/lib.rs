@@ -11,10 +11,11 @@ mod fit;
 mod history;
 mod savings;
 mod series;
+mod split;
 
 pub use account::{Purpose, Stretch, Tally, account};
 pub use curve::{Curve, Metered, Millis};
 pub use drift::{Evidence, Level};
 pub use fit::{Unfit, fit_cycle, fit_load};
-pub use history::{Booked, History, Setup, Steps, Use};
+pub use history::{Booked, Busy, History, Setup, Steps, Use};
 pub use series::{Flaw, Meter, Reading, Series};

@@ -46,7 +46,7 @@ impl Amount {
     }
 
     /// How many of it fit in `room`.
-    pub(crate) fn times_in(self, room: Self) -> u32 {
+    pub fn times_in(self, room: Self) -> u32 {
         let axes = |it: Self| [it.cores.into(), it.gpus.into(), it.memory, it.disk];
         let counts = axes(room).into_iter().zip(axes(self));
         let counts = counts.filter_map(|(room, each): (u64, u64)| room.checked_div(each));

@@ -71,7 +71,8 @@ impl Reservation {
 
     /// Those that run work of their own, or that reach beyond what the agents here see, stay.
     fn may_be_released_unused(&self) -> bool {
-        is_valid_name(&self.owner) && self.terms.command.is_empty() && self.is_plain()
+        let runs_by_itself = !self.terms.command.is_empty() || self.terms.vms.is_some();
+        is_valid_name(&self.owner) && !runs_by_itself && self.is_plain()
     }
 }
 

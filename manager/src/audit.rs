@@ -162,6 +162,9 @@ fn describe(command: &Command, state: &State) -> (&'static str, String, String) 
             };
             (change.into(), format!("nodes {}", hostlist(nodes, state.inventory())), reason)
         }
+        Command::Vm(eridis_engine::vm::VmCommand::Migrate { vm, to, .. }) => {
+            ("migrate_vm", format!("VM {vm}"), format!("to {}", state.inventory().name(*to)))
+        }
         Command::Peers(command) => of_peers(command, state),
         Command::SetLink { link, failure: None } => {
             ("restore_link", format!("link {link}"), none())

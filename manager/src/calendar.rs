@@ -44,6 +44,8 @@ pub struct Entry {
     pub owner: UserName,
     pub status: Status,
     pub claim: Claim,
+    /// The index of the VM whose claim it is.
+    pub vm: Option<u32>,
 }
 
 /// Where to find a booking again.
@@ -147,11 +149,13 @@ impl Index {
         let start = reservation.interval().start;
         self.by_member.extend(members.iter().map(|member| (member.clone(), start, id)));
         let claims = reservation.claims_by_state().enumerate();
+        let mut vms = reservation.placement.stays().map(|(index, _)| index);
         let keys = claims.filter_map(|(number, (claim, status))| {
+            let vm = vms.next();
             let interval = claim.interval.overlap(Interval::new(Time::LONG_AGO, until))?;
             let key = (interval.length().0.ilog2(), interval.start, id, number);
             let claim = Claim { interval, ..claim.clone() };
-            self.entries.insert(key, Entry { id, owner: owner.clone(), status, claim });
+            self.entries.insert(key, Entry { id, owner: owner.clone(), status, claim, vm });
             Some(key)
         });
         let keys = keys.collect_vec();

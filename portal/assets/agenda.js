@@ -110,7 +110,7 @@ function drop() {
 document.addEventListener("pointerdown", (event) => {
   drop();
   const target = /** @type {Element} */ (event.target);
-  const plot = target.closest(".plot");
+  const plot = target.closest(".plot:not(.still)");
   if (!(plot instanceof HTMLElement) || event.button !== 0 || target.closest("a")) return;
   const begun = new Choice(plot);
   const cell = begun.cellAt(event);
@@ -137,7 +137,7 @@ window.addEventListener("pageshow", drop);
 document.addEventListener("keydown", (event) => {
   const [plot, arrow] = [event.target, ARROWS[event.key]];
   if (event.key === "Escape") return drop();
-  if (!(plot instanceof HTMLElement && plot.matches(".plot")) || event.altKey) return;
+  if (!(plot instanceof HTMLElement && plot.matches(".plot:not(.still)")) || event.altKey) return;
   if (event.key === "Enter" && choice) return choice.ask();
   if (!arrow && event.key !== "Enter") return;
   event.preventDefault();

@@ -141,6 +141,10 @@ impl Connection {
         ProfileServiceClient::new(self.0.clone()).max_decoding_message_size(LARGEST_REPLY)
     }
 
+    pub fn vms(&self) -> crate::v1::vm_service_client::VmServiceClient<Transport> {
+        crate::v1::vm_service_client::VmServiceClient::new(self.0.clone())
+    }
+
     pub fn grid(&self) -> GridServiceClient<Transport> {
         GridServiceClient::new(self.0.clone()).max_decoding_message_size(LARGEST_REPLY)
     }

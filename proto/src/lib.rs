@@ -15,6 +15,7 @@ mod series;
 mod sharing;
 pub mod token;
 mod usage;
+pub mod vms;
 
 pub use connection::{
     Bearer, ConnectError, Connection, DEFAULT_ADDRESS, Transport, connect, connect_as_site,

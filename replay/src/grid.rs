@@ -25,6 +25,7 @@ pub enum Forecast {
     History,
 }
 
+#[derive(Default)]
 pub(crate) struct Grid {
     pub forecast: Forecast,
     /// The date of the replay's second 0.

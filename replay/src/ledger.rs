@@ -5,11 +5,10 @@ use std::collections::BinaryHeap;
 use std::sync::Arc;
 
 use eridis_engine::{
-    Amount, BySignal, Claim, Class, Depth, Interval, Inventory, Milliwatts, NodeId, NodeSet, Share,
-    Signal, Time, Transition,
+    Amount, BySignal, Claim, Class, Depth, Interval, Inventory, Millijoules, Milliwatts, NodeId,
+    NodeSet, Share, Signal, Time, Transition,
 };
 
-use crate::Scenario;
 use crate::grid::Grid;
 use crate::timeline::Timeline;
 
@@ -68,26 +67,29 @@ pub(crate) struct Ledger<'a> {
     working: Milliwatts,
     /// What slices take of each node.
     used: Vec<Amount>,
+    suspended: NodeSet,
     switching: BinaryHeap<Reverse<Switching>>,
 }
 
 impl<'a> Ledger<'a> {
-    pub fn new(inventory: Arc<Inventory>, scenario: &'a Scenario) -> Self {
+    /// For a replay that ends at about `end`.
+    pub fn new(inventory: Arc<Inventory>, grid: &'a Grid, end: Time) -> Self {
         let all_idle = |class: &Class| [0, class.nodes.len().into(), 0, 0, 0, 0, 0, 0];
         Self {
-            grid: &scenario.grid,
+            grid,
             account: Account {
                 end: Time(0),
                 joules: [0.0; ACTIVITIES],
                 least_joules_beside_work: 0.0,
                 impacts: BySignal::from_fn(|_| Some(0.0)),
-                has_currency: scenario.grid.currency().is_some(),
+                has_currency: grid.currency().is_some(),
                 boots: 0,
-                timeline: Timeline::for_about(scenario.workload.earliest_end),
+                timeline: Timeline::for_about(end),
             },
             counts: inventory.classes().iter().map(all_idle).collect(),
             working: Milliwatts::ZERO,
             used: vec![Amount::default(); inventory.nodes().len() as usize],
+            suspended: NodeSet::default(),
             switching: BinaryHeap::new(),
             inventory,
         }
@@ -102,11 +104,47 @@ impl<'a> Ledger<'a> {
     }
 
     pub fn slept(&mut self, now: Time, nodes: &NodeSet, depth: Depth) {
+        if depth == Depth::Suspend {
+            self.suspended = self.suspended.union(nodes);
+        }
         let [down, asleep, _] = Activity::stages(depth);
         self.switch(now, nodes, [Activity::Idle, down, asleep], |it| it.profile.asleep(depth).down);
     }
 
-    pub fn woke(&mut self, now: Time, nodes: &NodeSet, depth: Depth) {
+    /// Gives the nodes by the depth that they come from.
+    pub fn woke(&mut self, now: Time, nodes: &NodeSet) -> Vec<(Depth, NodeSet)> {
+        let mut depths = vec![
+            (Depth::Off, nodes.without(&self.suspended)),
+            (Depth::Suspend, nodes.intersection(&self.suspended)),
+        ];
+        self.suspended = self.suspended.without(nodes);
+        depths.retain(|(_, nodes)| !nodes.is_empty());
+        depths.iter().for_each(|(depth, nodes)| self.wake(now, nodes, *depth));
+        depths
+    }
+
+    /// A node's work draws the second power in place of the first. `None` is no work.
+    pub fn redraw(&mut self, now: Time, node: NodeId, powers: [Option<Milliwatts>; 2]) {
+        self.advance(now);
+        let classes = self.inventory.classes();
+        let Some(class) = classes.iter().position(|it| it.nodes.contains(node)) else { return };
+        for (power, sign) in powers.into_iter().zip([-1, 1]) {
+            if let Some(power) = power {
+                self.working += Milliwatts(power.0 * sign);
+                self.shift(class, Activity::Idle, Activity::Working, sign);
+            }
+        }
+    }
+
+    /// Counts work that is priced as a whole, such as a VM's boot.
+    pub fn spend(&mut self, now: Time, energy: Millijoules) {
+        self.advance(now);
+        let joules = energy.watt_hours() * 3_600.0;
+        self.account.joules[Activity::Working as usize] += joules;
+        self.emit(joules, now);
+    }
+
+    fn wake(&mut self, now: Time, nodes: &NodeSet, depth: Depth) {
         if depth == Depth::Off {
             self.account.boots += u64::from(nodes.len());
         }
@@ -136,19 +174,12 @@ impl<'a> Ledger<'a> {
                 for node in nodes.iter() {
                     let before = self.used[node.index()];
                     let after = if sign > 0 { before + amount } else { before - amount };
-                    self.share(number, class, node, after);
+                    self.used[node.index()] = after;
+                    let power = |used: Amount| {
+                        (!used.is_zero()).then(|| class.profile.power(used.load_on(class.capacity)))
+                    };
+                    self.redraw(now, node, [before, after].map(power));
                 }
-            }
-        }
-    }
-
-    fn share(&mut self, number: usize, class: &Class, node: NodeId, after: Amount) {
-        let before = std::mem::replace(&mut self.used[node.index()], after);
-        for (used, sign) in [(before, -1), (after, 1)] {
-            if !used.is_zero() {
-                let power = class.profile.power(used.load_on(class.capacity));
-                self.working += Milliwatts(power.0 * sign);
-                self.shift(number, Activity::Idle, Activity::Working, sign);
             }
         }
     }

@@ -11,6 +11,7 @@ mod report;
 mod run;
 mod scenario;
 mod timeline;
+pub mod vms;
 mod words;
 mod workload;
 

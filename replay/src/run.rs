@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use eridis_engine::{
-    Actor, Command, Decision, Depth, Event, NodeSet, OnOffer, Policy, Refusal, Reservation,
-    ReservationId, Seconds, Site, State, Terms, Time, Timing,
+    Actor, Command, Decision, Event, OnOffer, Policy, Refusal, Reservation, ReservationId, Seconds,
+    Site, State, Terms, Time, Timing,
 };
 
 use crate::grid::Grid;
@@ -24,14 +24,17 @@ pub(crate) fn run(
     state.apply(Time(0), &Event::SiteApplied(Box::new(Site { policy, ..scenario.site.clone() })));
     let longest_cycle = state.inventory().classes().iter().map(|it| it.profile.cycle()).max();
     let mut run = Run {
-        ledger: Ledger::new(state.inventory().clone(), scenario),
+        ledger: Ledger::new(
+            state.inventory().clone(),
+            &scenario.grid,
+            scenario.workload.earliest_end,
+        ),
         waits: Waits::late_after(scenario.slack.max(longest_cycle.unwrap_or_default())),
         state,
         now: Time(0),
         news_at: Time(0),
         live: HashMap::new(),
         moves: 0,
-        suspended: NodeSet::default(),
         recorder,
     };
     for request in &scenario.workload.requests {
@@ -69,7 +72,6 @@ struct Run<'a, 'b> {
     ledger: Ledger<'a>,
     waits: Waits,
     moves: u64,
-    suspended: NodeSet,
     recorder: Option<&'b mut Recorder>,
 }
 
@@ -129,20 +131,11 @@ impl<'a> Run<'a, '_> {
             }
             (Event::Moved { .. }, _) => self.moves += 1,
             (Event::Slept(nodes, depth), _) => {
-                if depth == Depth::Suspend {
-                    self.suspended = self.suspended.union(&nodes);
-                }
                 self.ledger.slept(now, &nodes, depth);
                 self.recorder.iter_mut().for_each(|it| it.slept(inventory, now, &nodes, depth));
             }
             (Event::Woke(nodes), _) => {
-                let depths = [
-                    (Depth::Off, nodes.without(&self.suspended)),
-                    (Depth::Suspend, nodes.intersection(&self.suspended)),
-                ];
-                self.suspended = self.suspended.without(&nodes);
-                for (depth, nodes) in depths.iter().filter(|(_, nodes)| !nodes.is_empty()) {
-                    self.ledger.woke(now, nodes, *depth);
+                for (depth, nodes) in &self.ledger.woke(now, &nodes) {
                     self.recorder.iter_mut().for_each(|it| it.woke(inventory, now, nodes, *depth));
                 }
             }

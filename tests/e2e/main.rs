@@ -36,3 +36,4 @@ mod replay_loads;
 mod service;
 mod usage;
 mod views;
+mod vms;

@@ -12,7 +12,7 @@ use crate::rig::*;
 fn booked(id: u64, start: i64, end: i64, cores: u32) -> Booked {
     let slice = Share::Slice(Amount { cores, ..Amount::default() });
     let share = if cores == 8 { Share::Whole } else { slice };
-    Booked { id: ReservationId(id), interval: during(start, end), share, level: None }
+    Booked { id: ReservationId(id), interval: during(start, end), share, level: None, vm: None }
 }
 
 fn receipt(stretches: &[Stretch], id: u64) -> Tally {
@@ -64,6 +64,31 @@ fn slices_split_their_node_by_the_load_that_they_book() {
     let history = History { bookings, ..history(false) };
     let stretches = account(&history, &metered(each_second(0..=20, |_| 100.0)), during(0, 20), &[]);
     assert_eq!([1, 2].map(|id| receipt(&stretches, id).measured), [1_250.0, 750.0].map(joules));
+}
+
+#[test]
+fn vms_split_idle_power_by_what_they_book_and_the_rest_by_what_they_use() {
+    let id = |booking| eridis_engine::vm::VmId { reservation: ReservationId(booking), index: 0 };
+    let vm = |booking, cores| Booked { vm: Some(0), ..booked(booking, 0, 10, cores) };
+    for (rule, [one, two], watts, parts) in [
+        ("an idle VM pays for its room", [0, 100], Some(160.0), [250.0, 1_350.0]),
+        ("equal use splits the rest equally", [60, 20], Some(160.0), [550.0, 1_050.0]),
+        ("all are idle", [0, 0], Some(120.0), [300.0, 900.0]),
+        ("an idle VM adds nothing to the model", [0, 0], None, [250.0, 750.0]),
+        ("the model follows what is used", [100, 0], None, [500.0, 750.0]),
+    ] {
+        let loads = [(1, one), (2, two)]
+            .map(|(of, percent)| (id(of), eridis_engine::Load(percent * 10_000)));
+        let busy = Steps(vec![(Time(0), loads.into())]);
+        let history = History { bookings: vec![vm(1, 2), vm(2, 6)], busy, ..history(false) };
+        let meter = watts.map_or_else(
+            || Metered::new(&<_>::default()),
+            |it| metered(each_second(0..=10, |_| it)),
+        );
+        let stretches = account(&history, &meter, during(0, 10), &[]);
+        assert_eq!([1, 2].map(|id| receipt(&stretches, id).energy()), parts.map(joules), "{rule}");
+        assert_eq!(stretches[0].vms[1].0, id(2));
+    }
 }
 
 #[test]

@@ -59,10 +59,16 @@ impl State {
         }
     }
 
-    /// Until one does, VMs are booked as capacity.
+    /// Each host whose hypervisor is down, and why.
+    pub fn hypervisors_down(&self) -> impl Iterator<Item = (NodeId, &str)> {
+        let down = self.core.cloud.down.iter().map(|(&host, why)| (host, why.as_str()));
+        down.filter(|(host, _)| self.inventory.vm_hosts().contains(*host))
+    }
+
+    /// Whether any host has one. Until then, VMs are booked as capacity.
     pub fn has_hypervisors(&self) -> bool {
-        let (cloud, hosts) = (&self.core.cloud, self.inventory.vm_hosts());
-        !cloud.up.intersection(hosts).is_empty() || cloud.down.keys().any(|&it| hosts.contains(it))
+        let up = self.core.cloud.up.intersection(self.inventory.vm_hosts());
+        !up.is_empty() || self.hypervisors_down().next().is_some()
     }
 
     /// Those of `nodes` that can take a VM, unless there are some and none can.

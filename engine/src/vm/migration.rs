@@ -167,7 +167,7 @@ impl State {
     }
 
     /// What moving `vm` takes of `host`, at either end.
-    pub fn migration_at(&self, host: NodeId, vm: &Hosted) -> crate::Transition {
+    pub(super) fn migration_at(&self, host: NodeId, vm: &Hosted) -> crate::Transition {
         let costs = self.inventory.class(host).map(|class| class.profile.vm);
         costs.unwrap_or_default().migration_of(vm.size.memory)
     }

@@ -1,10 +1,13 @@
-//! Logs of jobs: SWF, Slurm's `sacct --parsable2` and Batsim workloads. Tables of transfers.
+//! Logs of jobs: SWF, Slurm's `sacct --parsable2` and Batsim workloads. Tables of transfers
+//! and of requests for VMs.
 
 mod batsim;
+mod columns;
 mod sacct;
 mod sacct_columns;
 mod swf;
 mod transfers;
+mod vms;
 
 use std::path::Path;
 
@@ -12,6 +15,7 @@ use eridis_engine::{Seconds, Time};
 use jiff::tz::TimeZone;
 
 pub use self::transfers::{MOST_TRANSFERS, Transfer};
+pub use self::vms::VmRequest;
 use crate::FileError;
 use crate::error::quoted;
 use crate::input::Input;
@@ -57,6 +61,7 @@ pub enum Log {
     Jobs(Trace),
     /// With the name of their file.
     Transfers(String, Vec<Transfer>),
+    Vms(String, Vec<VmRequest>),
 }
 
 /// Tells the format from the content. `-` is standard input, and `zone` is that of dates.
@@ -67,6 +72,8 @@ pub fn read(path: &Path, zone: &TimeZone) -> Result<Log, FileError> {
         batsim::read(input)
     } else if let Some(table) = sacct::find(&input) {
         sacct::read(input, &table, zone)
+    } else if let Some(table) = vms::find(&input) {
+        return Ok(Log::Vms(origin, vms::read(input, &table, zone)?));
     } else if let Some(table) = transfers::find(&input) {
         return Ok(Log::Transfers(origin, transfers::read(input, &table, zone)?));
     } else if swf::recognises(&input.head) {
@@ -76,7 +83,7 @@ pub fn read(path: &Path, zone: &TimeZone) -> Result<Log, FileError> {
     } else {
         Err(input.origin.error(format!(
             "this is not an SWF trace, a Batsim workload, a table of transfers (submit, from, to, \
-             volume, deadline) or sacct output with bars and a header; for Slurm, use: {}",
+             volume, deadline) or of VMs (submit, duration, vms, flavor), or sacct output with bars and a header; for Slurm, use: {}",
             sacct::COMMAND
         )))
     };

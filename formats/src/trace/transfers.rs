@@ -4,18 +4,14 @@ use eridis_engine::network::Volume;
 use eridis_engine::{Rate, Seconds, Time};
 use jiff::tz::TimeZone;
 
-use super::LATEST_SECOND;
-use crate::calendar::{DateOrder, Written};
-use crate::error::quoted;
+use super::columns::{Column, SERIAL_DATES, SUBMIT, body, times};
 use crate::input::Input;
 use crate::table::{Row, Table};
-use crate::topology::number;
-use crate::{FileError, Invalid, typed};
+use crate::{FileError, typed};
 
 pub const MOST_TRANSFERS: usize = 1_000_000;
 
 /// The headings that each column may have. The first is the one to recommend.
-const SUBMIT: &[&str] = &["submit", "submitted", "submit time", "arrival", "time"];
 const FROM: &[&str] = &["from", "source", "src"];
 const TO: &[&str] = &["to", "destination", "target", "dst"];
 const VOLUME: &[&str] = &["volume", "size", "bytes"];
@@ -34,75 +30,6 @@ pub struct Transfer {
     pub after: Option<Time>,
     pub deadline: Time,
     pub max_rate: Option<Rate>,
-}
-
-/// A column, with the unit that its heading gives to bare numbers, as in `volume (GB)`.
-struct Column {
-    at: usize,
-    name: &'static str,
-    unit: String,
-}
-
-impl Column {
-    fn find(header: &Row, names: &[&'static str]) -> Option<Self> {
-        let headings = || header.cells().map(|cell| cell.replace(['_', '-'], " ")).enumerate();
-        names.iter().find_map(|name| {
-            headings().find_map(|(at, heading)| {
-                let (start, rest) = heading.split_at_checked(name.len())?;
-                let unit = rest.trim_matches([' ', '(', ')', '[', ']']);
-                let is_unit =
-                    rest.is_empty() || !rest.starts_with(char::is_alphanumeric) && is_unit(unit);
-                let unit = if *name == "bytes" { "bytes" } else { unit }.into();
-                (start.eq_ignore_ascii_case(name) && is_unit).then_some(Self {
-                    at,
-                    name: names[0],
-                    unit,
-                })
-            })
-        })
-    }
-
-    fn optional<T>(
-        &self,
-        row: &Row,
-        read: impl Fn(&str) -> Result<T, Invalid>,
-    ) -> Result<Option<T>, String> {
-        let cell = Some(row.cell(self.at)).filter(|cell| !cell.is_empty());
-        cell.map(read).transpose().map_err(|cause| format!("{}: {cause}", self.name))
-    }
-
-    fn required<T>(
-        &self,
-        row: &Row,
-        read: impl Fn(&str) -> Result<T, Invalid>,
-    ) -> Result<T, String> {
-        self.optional(row, read)?.ok_or_else(|| format!("{} is empty; fill it in", self.name))
-    }
-
-    fn with_unit(&self, cell: &str) -> Result<String, Invalid> {
-        let (digits, unit) = cell.split_at(
-            cell.find(|it: char| it.is_alphabetic() && !"eE".contains(it)).unwrap_or(cell.len()),
-        );
-        let unit = if unit.is_empty() { &self.unit } else { unit };
-        let unit = if unit.eq_ignore_ascii_case("bytes") { "B" } else { unit };
-        let whole = digits.trim().replace(',', "");
-        match number(digits) {
-            Some(count) => Ok(format!("{count}{unit}")),
-            None if digits.contains(',') && number(&whole).is_some() => Err(Invalid(format!(
-                "{} is unclear, because a comma may mark thousands or decimals; write {whole} for \
-                 thousands, or use a decimal point",
-                quoted(cell)
-            ))),
-            None => Ok(cell.into()),
-        }
-    }
-}
-
-fn is_unit(text: &str) -> bool {
-    let one = format!("1{text}");
-    ["s", "seconds", "bytes"].contains(&text.to_lowercase().as_str())
-        || typed::size(&one).is_ok()
-        || typed::rate(&one.to_lowercase().replace("b/s", "bps")).is_ok()
 }
 
 pub(super) fn find(input: &Input) -> Option<Table> {
@@ -128,32 +55,12 @@ pub(super) fn read(
     let (submit, from, to) = (column(SUBMIT)?, column(FROM)?, column(TO)?);
     let (volume, deadline) = (column(VOLUME)?, column(DEADLINE)?);
     let (after, max_rate) = (column(AFTER).ok(), column(MAX_RATE).ok());
-    let rows = table.rows(text, &origin).skip(1).take(MOST_TRANSFERS + 1);
-    let mut rows = rows.collect::<Result<Vec<_>, _>>()?;
-    // Files that were joined repeat their header.
-    rows.retain(|row| !row.cells().eq(table.first.cells()));
-    if rows.is_empty() || rows.len() > MOST_TRANSFERS {
-        return Err(
-            origin.error(format!("list from 1 to {MOST_TRANSFERS} transfers below the header"))
-        );
-    }
+    let rows = body(table, text, &origin, MOST_TRANSFERS, "transfers")?;
     let in_days = |row: &Row| are_serial_dates(row.cell(submit.at), row.cell(deadline.at));
     if submit.unit.is_empty() && rows.iter().all(in_days) {
-        let cause = "the times look like a spreadsheet's serial dates; format them as dates and \
-                     save again or, if they are seconds, write the heading as submit (s)";
-        return Err(origin.error_at(rows[0].line, cause));
+        return Err(origin.error_at(rows[0].line, SERIAL_DATES));
     }
-    let times = rows.iter().flat_map(|row| [row.cell(submit.at), row.cell(deadline.at)]);
-    let order = DateOrder::shown_by(times.filter(|cell| seconds(cell).is_none()));
-    let is_dated = seconds(rows[0].cell(submit.at)).is_none();
-    let time = |cell: &str| match seconds(cell) {
-        Some(second) if !is_dated => Ok(Time(second)),
-        None if is_dated => Written::parse(cell, order)?.instant(zone),
-        _ => Err(Invalid(format!(
-            "{} is unlike the first submit time; give all in seconds, or all as dates",
-            quoted(cell)
-        ))),
-    };
+    let time = &times(&rows, &[submit.at, deadline.at], zone);
     let transfer = |row: &Row| {
         let transfer = Transfer {
             line: row.line,
@@ -161,7 +68,7 @@ pub(super) fn read(
             from: from.required(row, |name| Ok(name.into()))?,
             to: to.required(row, |name| Ok(name.into()))?,
             volume: Volume(volume.required(row, |cell| typed::volume(&volume.with_unit(cell)?))?),
-            after: after.as_ref().map_or(Ok(None), |after| after.optional(row, time))?,
+            after: Column::if_any(&after, row, time)?,
             deadline: deadline.required(row, time)?,
             max_rate: max_rate.as_ref().map_or(Ok(None), |most| {
                 most.optional(row, |cell| typed::rate(&most.with_unit(cell)?))
@@ -189,9 +96,4 @@ fn are_serial_dates(submit: &str, deadline: &str) -> bool {
         cell.replace(',', ".").parse().ok().filter(|day: &f64| (36_500.0..73_000.0).contains(day))
     };
     day(submit).zip(day(deadline)).is_some_and(|(submit, deadline)| deadline - submit < 60.0)
-}
-
-fn seconds(cell: &str) -> Option<i64> {
-    let second = number(cell)?;
-    (second.abs() <= LATEST_SECOND as f64).then(|| second.round() as i64)
 }

@@ -13,6 +13,7 @@ mod ssh_key;
 mod topology;
 mod trace;
 mod typed;
+mod vms;
 mod workflow;
 
 use jiff::tz::TimeZone;

@@ -17,7 +17,7 @@ const MIDNIGHT: i64 = 1_799_794_800;
 fn read(bytes: impl AsRef<[u8]>) -> Result<Trace, FileError> {
     trace::read(file_with(bytes).path(), &paris()).map(|log| match log {
         trace::Log::Jobs(trace) => trace,
-        trace::Log::Transfers(..) => panic!("the jobs were read as transfers"),
+        _ => panic!("the jobs were read as something else"),
     })
 }
 

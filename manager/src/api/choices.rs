@@ -26,6 +26,7 @@ pub fn of(site: &Site) -> GetChoicesResponse {
         labels: labels.map(choice).collect(),
         environments: site.environments.keys().cloned().collect(),
         scaling: site.scaling && !site.levels.is_empty(),
+        vms: Some(super::vm_views::choices(&site.vms)),
         routers: site
             .network
             .routers

@@ -48,6 +48,8 @@ mod usage;
 mod users;
 mod viewer;
 pub mod views;
+mod vm_views;
+mod vms;
 mod wake_test;
 mod watching;
 
@@ -80,6 +82,7 @@ use eridis_proto::v1::task_service_server::TaskServiceServer;
 use eridis_proto::v1::token_service_server::TokenServiceServer;
 use eridis_proto::v1::usage_service_server::UsageServiceServer;
 use eridis_proto::v1::user_service_server::UserServiceServer;
+use eridis_proto::v1::vm_service_server::VmServiceServer;
 use tokio::sync::watch;
 use tonic::service::Routes;
 use tonic::service::interceptor::InterceptedService;
@@ -191,6 +194,7 @@ pub async fn routes(
     let tokens = TokenServiceServer::new(api.clone()).max_decoding_message_size(LARGEST_REQUEST);
     let sign_in =
         SignInServiceServer::new(api.clone()).max_decoding_message_size(sign_in::LARGEST_REQUEST);
+    let vms = VmServiceServer::new(api.clone()).max_decoding_message_size(LARGEST_REQUEST);
     let users = UserServiceServer::new(api.clone()).max_decoding_message_size(LARGEST_REQUEST);
 
     let reporter = HealthReporter::new();
@@ -223,6 +227,7 @@ pub async fn routes(
         eridis_proto::v1::sign_in_service_server::SERVICE_NAME,
         eridis_proto::v1::token_service_server::SERVICE_NAME,
         eridis_proto::v1::user_service_server::SERVICE_NAME,
+        eridis_proto::v1::vm_service_server::SERVICE_NAME,
     ] {
         reporter.set_service_status(service, ServingStatus::Serving).await;
     }
@@ -241,6 +246,7 @@ pub async fn routes(
         .add_service(InterceptedService::new(runs, guard.clone()))
         .add_service(InterceptedService::new(energy, guard.clone()))
         .add_service(InterceptedService::new(grid, guard.clone()))
+        .add_service(InterceptedService::new(vms, guard.clone()))
         .add_service(InterceptedService::new(meters, agent_guard))
         .add_service(InterceptedService::new(profiles, guard.clone()))
         .add_service(InterceptedService::new(membership, SiteGuard))

@@ -110,6 +110,9 @@ fn profile(profile: &Profile) -> v1::Profile {
         suspended_watts: profile.suspend.map(|it| it.power.watts()),
         suspend: profile.suspend.and_then(|it| transition(it.down)),
         resume: profile.suspend.and_then(|it| transition(it.up)),
+        vm_boot: transition(profile.vm.boot),
+        vm_halt: transition(profile.vm.halt),
+        vm_migration: transition(profile.vm.migration),
     }
 }
 

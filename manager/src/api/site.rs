@@ -93,6 +93,7 @@ fn status(ledger: &Ledger, caller: &str) -> GetStatusResponse {
         system_time: views::time(ledger.system_time()),
         clock_in_doubt: ledger.clock_in_doubt(),
         restored: state.is_restored(),
+        has_vms: !site.vms.images.is_empty() || state.next_vm_request().is_some(),
         sleep_score: Some(SleepScore { gaps, right, paper_right }),
         version: env!("CARGO_PKG_VERSION").into(),
         ..<_>::default()

@@ -25,9 +25,10 @@ pub fn terms(request: ReserveRequest, inventory: &Inventory) -> Result<Terms, St
         || !(request.labels.is_empty()
             && request.environment.is_empty()
             && request.command.is_empty());
+    let mut vms = None;
     let size = match request.size {
         None if bandwidth.is_some() && !is_for_nodes => Size::Nodes(0),
-        None => return Err(invalid("size", "give one of nodes, hostlist and slice")),
+        None => return Err(invalid("size", "give one of nodes, hostlist, slice and vms")),
         Some(reserve_request::Size::Nodes(0)) if bandwidth.is_some() => {
             return Err(Failure::from(Refusal::NothingAsked("node")).into());
         }
@@ -38,6 +39,11 @@ pub fn terms(request: ReserveRequest, inventory: &Inventory) -> Result<Terms, St
             memory: slice.memory_bytes,
             disk: slice.disk_bytes,
         }),
+        // The flavour gives the size, once the rest is known.
+        Some(reserve_request::Size::Vms(asked)) => {
+            vms = Some(super::vm_views::order(&asked)?);
+            Size::Nodes(0)
+        }
         Some(reserve_request::Size::Hostlist(_)) if among.is_some() => {
             return Err(invalid("among", "a hostlist leaves nothing to choose; give only one"));
         }
@@ -66,7 +72,7 @@ pub fn terms(request: ReserveRequest, inventory: &Inventory) -> Result<Terms, St
     let environment = Some(request.environment).filter(|name| !name.is_empty());
     let pieces_of = request.pieces_of.map(|least| length("pieces_of", Some(least))).transpose()?;
     let (command, movable) = (command(request.command)?, request.movable || pieces_of.is_some());
-    Ok(Terms {
+    let terms = Terms {
         size,
         among,
         up_to: Some(request.up_to_nodes).filter(|&most| most > 0),
@@ -88,7 +94,11 @@ pub fn terms(request: ReserveRequest, inventory: &Inventory) -> Result<Terms, St
         environment,
         command,
         bandwidth,
-    })
+    };
+    match vms {
+        Some(order) => Ok(inventory.site().vms.terms(order, terms).map_err(Failure::from)?),
+        None => Ok(terms),
+    }
 }
 
 pub fn timing(

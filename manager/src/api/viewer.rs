@@ -86,6 +86,7 @@ impl Viewer {
                 let reason = "a link is down, and no other path has room".into();
                 view.unready.push(v1::UnreadyNodes { hostlist: "its path".into(), reason });
             }
+            view.unready.extend(super::vm_views::starting(&view));
             view.ready = view.unready.is_empty();
         }
         let slowed = view.scaling.as_mut().filter(|scaling| scaling.level.is_some());
@@ -110,6 +111,7 @@ impl Viewer {
             }
             let abroad = view.borrowed.iter().map(|part| &part.connect).find(|it| !it.is_empty());
             view.connect = self.connect(reservation).or(abroad.cloned()).unwrap_or_default();
+            super::vm_views::add_addresses(&mut view, reservation);
         }
         view
     }
@@ -149,6 +151,8 @@ impl Viewer {
         part: &Part,
     ) -> Option<Result<String, String>> {
         let is_open = reservation.status.is_live() && part.holding.status.is_live();
+        // The addresses of lent VMs come as notices.
+        let is_open = is_open && reservation.terms.vms.is_none();
         let Entrance { address, guests_of } = part.holding.entrance.as_ref().filter(|_| is_open)?;
         let guest = guests_of.as_ref().map(|home| guest_name(home, self.connecting(reservation)));
         let account = guest.as_deref().map(account::made_for);
@@ -163,7 +167,8 @@ impl Viewer {
     }
 
     fn connect(&self, reservation: &Reservation) -> Option<String> {
-        let user = Some(self.connecting(reservation)).filter(|_| reservation.run.is_none())?;
+        let user = Some(self.connecting(reservation))
+            .filter(|_| reservation.run.is_none() && reservation.terms.vms.is_none())?;
         let node =
             command_node(&reservation.claims_in_use()).filter(|_| reservation.status.is_live())?;
         let address = address_of(self.inventory.name(node), self.inventory.group(node)?);

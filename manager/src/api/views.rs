@@ -68,6 +68,7 @@ pub fn reservation(reservation: &Reservation, inventory: &Inventory) -> v1::Rese
         slice: claims
             .first()
             .map_or(borrowed_slice, |claim| slice(claim.share))
+            .filter(|_| reservation.terms.vms.is_none())
             .filter(|_| reservation.run.is_none()),
         tasks: reservation.run.as_deref().map(super::runs::counts),
         estimate: Some(estimate(reservation.placement.whole_estimate())),
@@ -84,6 +85,7 @@ pub fn reservation(reservation: &Reservation, inventory: &Inventory) -> v1::Rese
             .collect(),
         pieces_of: reservation.terms.pieces_of.and_then(length),
         so_far: None,
+        vms: super::vm_views::booking(reservation, inventory),
         scaling: super::scaling::view(reservation, inventory),
         traffic: super::traffic::view(reservation),
         movable: reservation.terms.movable && !reservation.spans_sites(),

@@ -25,6 +25,8 @@ pub struct Usage {
     pub owner: UserName,
     pub interval: Interval,
     pub claims: Vec<Claim>,
+    /// The index of the VM behind each claim. Empty for any other booking.
+    pub vms: Vec<u32>,
     pub level: Option<eridis_engine::SpeedLevel>,
     /// What its bandwidth used in that time, which no meter covers.
     pub traffic: Millijoules,
@@ -37,13 +39,18 @@ impl Usage {
         if reservation.status.has_begun() {
             interval.end = now.min(reservation.interval().end).max(interval.end);
         }
-        let claims = reservation.claims_in_use().into_iter().filter_map(|claim| {
-            Some(Claim { interval: claim.interval.overlap(interval)?, ..claim })
-        });
+        let cut =
+            |claim: Claim| Some(Claim { interval: claim.interval.overlap(interval)?, ..claim });
+        let (vms, claims) = match reservation.placement.vms {
+            Some(_) => (reservation.placement.stays())
+                .filter_map(|(index, claim)| Some((index, cut(claim.clone())?)))
+                .unzip(),
+            None => (Vec::new(), reservation.claims_in_use().into_iter().filter_map(cut).collect()),
+        };
         let (id, owner) = (reservation.id, reservation.owner.clone());
         let traffic = reservation.placement.traffic_energy(interval);
         let level = reservation.placement.level;
-        Some(Self { id, owner, interval, claims: claims.collect(), level, traffic })
+        Some(Self { id, owner, interval, claims, vms, level, traffic })
     }
 
     pub fn nodes(&self) -> NodeSet {
@@ -71,10 +78,17 @@ pub struct Scope {
 impl Scope {
     pub fn bookings_by_node(&self) -> HashMap<NodeId, Vec<Booked>> {
         let mut by_node = HashMap::<_, Vec<_>>::new();
-        for &Usage { id, ref claims, level, .. } in &self.usages {
-            for &Claim { ref nodes, share, interval } in claims {
+        for &Usage { id, ref claims, ref vms, level, .. } in &self.usages {
+            for (position, &Claim { ref nodes, share, interval }) in claims.iter().enumerate() {
+                let vm = vms.get(position).copied();
                 for node in nodes.intersection(&self.nodes).iter() {
-                    by_node.entry(node).or_default().push(Booked { id, interval, share, level });
+                    by_node.entry(node).or_default().push(Booked {
+                        id,
+                        interval,
+                        share,
+                        level,
+                        vm,
+                    });
                 }
             }
         }

@@ -17,10 +17,12 @@ mod summary;
 mod tasks;
 mod upkeep;
 mod vault;
+mod vms;
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use eridis_energy::Millis;
+use eridis_energy::{Busy, Millis};
 use eridis_engine::{NodeId, Seconds, Time};
 use eridis_proto::v1::{RefusedReadings, SendReadingsRequest};
 
@@ -93,7 +95,8 @@ impl Energy {
         is_simulation: bool,
     ) -> Result<(Self, Thread), Failure> {
         let copied = (vault.settled_until().unwrap_or(Time::LONG_AGO), 0);
-        let marks = Arc::new(Mutex::new(Marks { waiting: Vec::new(), copied }));
+        let marks =
+            Arc::new(Mutex::new(Marks { waiting: Vec::new(), copied, busy: HashMap::new() }));
         let (keeper, thread) = keeper::start(vault);
         let summaries = Summaries::default();
         let energy =
@@ -189,6 +192,8 @@ struct Marks {
     waiting: Vec<(NodeId, Time, Mark)>,
     /// The vault has the power log's entries before this time, and up to this number.
     copied: (Time, u64),
+    /// What was last marked of each host's VMs, and when.
+    busy: HashMap<NodeId, (Time, Busy)>,
 }
 
 impl Marks {

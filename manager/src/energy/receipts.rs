@@ -3,7 +3,7 @@
 use eridis_energy::Tally;
 use eridis_engine::federation::FederationCommand;
 use eridis_engine::{
-    Actor, Amendment, Command, Interval, Receipt, Reservation, Scales, Seconds, Time,
+    Actor, Amendment, Command, Interval, Millijoules, Receipt, Reservation, Scales, Seconds, Time,
 };
 
 use super::Energy;
@@ -20,7 +20,7 @@ impl Energy {
         if !reservation.status.has_begun() {
             return None;
         }
-        self.receipt(Usage::of(reservation, self.now().await.ok()?.0)?).await.ok()
+        self.receipt(Usage::of(reservation, self.now().await.ok()?.0)?).await.ok().map(|it| it.0)
     }
 
     /// Settles the bookings that have ended since the last call, and those with new readings or rates.
@@ -32,7 +32,7 @@ impl Energy {
             Ok((since, vault.take_unsettled(), revised, !vault.metered_nodes().is_empty()))
         });
         let (since, changed, revised, has_meters) = news.await?;
-        if has_meters || revised.is_some() {
+        if has_meters || revised.is_some() || !self.marks().busy.is_empty() {
             let ended = revised.map_or(since, |revised| revised.min(since));
             let earliest = changed.values().map(|changed| changed.start).fold(ended, Time::min);
             let has_news = |usage: &Usage| {
@@ -63,12 +63,17 @@ impl Energy {
         revised: &Scales,
     ) -> Result<(), Failure> {
         let (id, nodes, Some(old)) = (usage.id, usage.nodes(), over.receipt) else { return Ok(()) };
+        // What VMs were seen to use improves on the model, even without a meter.
+        let least_coverage = if usage.vms.is_empty() { 1 } else { 0 };
         let is_metered = self.keeper.run(move |books| {
             Ok(nodes.iter().any(|node| books.vault.metered_nodes().contains(&node)))
         });
-        let metered = if is_metered.await? { Some(self.receipt(usage).await?) } else { None };
+        let is_known = is_metered.await? || least_coverage == 0;
+        let metered = if is_known { Some(self.receipt(usage).await?) } else { None };
         // Coverage falls only where energy has expired, and that must not undo a receipt.
-        let mut receipt = match metered.filter(|it| it.coverage_ppm >= old.coverage_ppm.max(1)) {
+        let least_coverage = old.coverage_ppm.max(least_coverage);
+        let (metered, parts) = metered.filter(|it| it.0.coverage_ppm >= least_coverage).unzip();
+        let mut receipt = match metered {
             Some(metered) => metered,
             None if old.coverage_ppm > 0 => return Ok(()),
             None => Receipt {
@@ -86,7 +91,9 @@ impl Energy {
                 over.loan.is_some().then(|| Reservation { receipt: Some(receipt), ..over.clone() });
             let tell_home =
                 lent.map(|lent| Command::Federation(FederationCommand::Resettle(lent.into())));
-            let mut commands = [meter].into_iter().chain(tell_home);
+            let by_vm = parts.filter(|parts| !parts.is_empty());
+            let by_vm = by_vm.map(|it| Command::Amend { id, amendment: Amendment::VmEnergy(it) });
+            let mut commands = [meter].into_iter().chain(by_vm).chain(tell_home);
             let amend = move |ledger: &mut Ledger| {
                 commands.try_for_each(|it| ledger.execute(&Actor::System, it).map(drop))
             };
@@ -95,15 +102,26 @@ impl Energy {
         Ok(())
     }
 
-    pub(super) async fn receipt(&self, usage: Usage) -> Result<Receipt, Failure> {
+    /// With the part of each VM.
+    pub(super) async fn receipt(
+        &self,
+        usage: Usage,
+    ) -> Result<(Receipt, Vec<Millijoules>), Failure> {
+        let vms = vec![Millijoules::ZERO; usage.vms.iter().max().map_or(0, |&it| it as usize + 1)];
         let (id, interval, traffic) = (usage.id, usage.interval, usage.traffic);
         let scope = self.scope_of(usage).await?;
-        let summed = self.sum(scope, (id, Tally::default()), |(id, sum), _, stretches, _| {
-            let parts = stretches.iter().flat_map(|stretch| &stretch.bookings);
-            parts.filter(|(of, _)| of == id).for_each(|&(_, part)| *sum += part);
-        });
-        let receipt = summed.await?.1.receipt(interval);
-        Ok(Receipt { energy: receipt.energy + traffic, ..receipt })
+        let summed =
+            self.sum(scope, (id, Tally::default(), vms), |(id, sum, vms), _, stretches, _| {
+                let parts = stretches.iter().flat_map(|stretch| &stretch.bookings);
+                parts.filter(|(of, _)| of == id).for_each(|&(_, part)| *sum += part);
+                let parts = stretches.iter().flat_map(|stretch| &stretch.vms);
+                for &(vm, part) in parts.filter(|(vm, _)| vm.reservation == *id) {
+                    vms[vm.index as usize] += part;
+                }
+            });
+        let (_, sum, vms) = summed.await?;
+        let receipt = sum.receipt(interval);
+        Ok((Receipt { energy: receipt.energy + traffic, ..receipt }, vms))
     }
 }
 

@@ -13,7 +13,7 @@ use crate::booking::words;
 use crate::shell::{Clock, Moment, Visitor, link, text};
 
 // The style sheet has the same two heights.
-const NODE_HEIGHT: f64 = 26.0;
+pub(super) const NODE_HEIGHT: f64 = 26.0;
 const GROUP_HEIGHT: f64 = 48.0;
 /// About how wide the picture is, on a desktop and on a phone, and a letter in it.
 const WIDTHS: [f64; 2] = [1100.0, 290.0];
@@ -55,11 +55,11 @@ struct Row {
     is_aside: bool,
 }
 
-struct Tick {
-    place: f64,
-    label: String,
-    is_major: bool,
-    fits_a_phone: bool,
+pub(super) struct Tick {
+    pub place: f64,
+    pub label: String,
+    pub is_major: bool,
+    pub fits_a_phone: bool,
 }
 
 struct Bar {
@@ -140,12 +140,6 @@ impl Bar {
         window: &Window,
         visitor: &Visitor,
     ) -> Self {
-        let tone = match bar.state() {
-            ReservationState::Offered | ReservationState::AwaitingApproval => "amber held".into(),
-            _ if bar.owner == visitor.name => "green own".into(),
-            _ => format!("hue{}", bar.owner.bytes().map(u32::from).sum::<u32>() % HUES),
-        };
-        let is_over = bar.end.second() <= visitor.clock.now;
         let share =
             bar.slice.map(|slice| format!(", {}", words::amount(slice))).unwrap_or_default();
         let (when, state) = (visitor.clock.span(bar.start, bar.end), words::state(bar.state()).1);
@@ -157,7 +151,7 @@ impl Bar {
         let left = window.place(bar.start.second());
         Self {
             id: bar.id.clone(),
-            class: format!("{tone}{}", if is_over { " over" } else { "" }),
+            class: tone(bar.state(), &bar.owner, bar.end.second(), visitor),
             description: format!("{}{share}, {when}, {}", bar.owner, state.to_lowercase()),
             owner: bar.owner.clone(),
             left,
@@ -168,10 +162,25 @@ impl Bar {
 
     /// The class of the owner's name in a box, if there is room for it.
     fn name_in(&self, height: &f64) -> Option<&'static str> {
-        let needed = (self.owner.len() + 1) as f64 * LETTER_WIDTH;
-        let [desktop, phone] = WIDTHS.map(|all| all * self.width / 100.0 >= needed);
-        (*height > 18.0 && desktop).then_some(if phone { "" } else { "wide-only" })
+        room_for(&self.owner, self.width).filter(|_| *height > 18.0)
     }
+}
+
+/// The class of `text` in a box that is `width` percent wide, if it fits there on a desktop.
+pub(super) fn room_for(text: &str, width: f64) -> Option<&'static str> {
+    let needed = (text.len() + 1) as f64 * LETTER_WIDTH;
+    let [desktop, phone] = WIDTHS.map(|all| all * width / 100.0 >= needed);
+    desktop.then_some(if phone { "" } else { "wide-only" })
+}
+
+/// The classes of a bar.
+pub(super) fn tone(state: ReservationState, owner: &str, end: i64, visitor: &Visitor) -> String {
+    let tone = match state {
+        ReservationState::Offered | ReservationState::AwaitingApproval => "amber held".into(),
+        _ if owner == visitor.name => "green own".into(),
+        _ => format!("hue{}", owner.bytes().map(u32::from).sum::<u32>() % HUES),
+    };
+    format!("{tone}{}", if end <= visitor.clock.now { " over" } else { "" })
 }
 
 /// The lane of each bar, and how many its row has there. Slices that overlap share their row.
@@ -196,7 +205,7 @@ fn lanes(bars: &[AgendaBar]) -> Vec<(usize, usize)> {
     lanes
 }
 
-fn ticks(window: &Window, clock: &Clock) -> Vec<Tick> {
+pub(super) fn ticks(window: &Window, clock: &Clock) -> Vec<Tick> {
     let ticks = clock.ticks(window.start, window.end, 16);
     let has_many_majors = ticks.iter().filter(|tick| tick.is_major).count() > 2;
     let first_major = ticks.iter().position(|tick| tick.is_major).unwrap_or(0);

@@ -1,6 +1,7 @@
 //! The agenda: nodes against time.
 
 mod board;
+mod vms;
 mod window;
 
 use askama::Template;
@@ -15,7 +16,10 @@ use crate::shell::{Answer, Form, Page, Visitor, link};
 use crate::{Routes, labels};
 
 pub fn routes() -> Routes {
-    Routes::new().route("/", get(async || Redirect::to("/agenda"))).route("/agenda", get(show))
+    Routes::new()
+        .route("/", get(async || Redirect::to("/agenda")))
+        .route("/agenda", get(show))
+        .route("/vms", get(vms::show))
 }
 
 #[derive(Template)]
@@ -30,6 +34,7 @@ struct Agenda<'a> {
 
 /// What the visitor asked to see.
 struct View {
+    path: &'static str,
     form: Form,
     window: Window,
 }
@@ -52,7 +57,7 @@ async fn show(visitor: Visitor, mut form: Form) -> Answer {
             None
         }
     };
-    let (lists, view) = (labels::lists(&choices?, &form), View { form, window });
+    let (lists, view) = (labels::lists(&choices?, &form), View { path: "/agenda", form, window });
     let board = rows.map(|rows| Board::new(rows, &view, &visitor));
     Page::with_form("Agenda", &view.form, &Agenda { visitor: &visitor, view: &view, lists, board })
 }
@@ -61,7 +66,7 @@ impl View {
     /// The same view, but for one setting.
     fn with(&self, name: &str, value: &str) -> String {
         let kept = self.time().chain(self.filters()).filter(|pair| pair.0 != name);
-        link("/agenda", kept.chain([(name, value)]))
+        link(self.path, kept.chain([(name, value)]))
     }
 
     fn time(&self) -> impl Iterator<Item = (&str, &str)> {

@@ -52,6 +52,8 @@ pub static ROUTES: LazyLock<Vec<Route>> = LazyLock::new(|| {
         get("/power/nodes", "PowerService/ListNodePower"),
         get("/power/log", "PowerService/ListPowerLog"),
         put("/power/pause", "PowerService/PausePower"),
+        get("/vms", "VmService/ListVmStays"),
+        post("/vms/{vm}/migrate", "VmService/MigrateVm"),
         get("/network", "NetworkService/GetNetwork"),
         get("/network/reservations", "NetworkService/ListTraffic"),
         post("/network/links/{link}/fail", "NetworkService/FailLink"),

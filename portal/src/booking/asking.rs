@@ -5,7 +5,8 @@ use axum::response::{IntoResponse, Redirect};
 use eridis_formats::{hostlist, typed};
 use eridis_proto::token::sha256;
 use eridis_proto::v1::{
-    DeclineRequest, GetChoicesResponse, ListReservationsRequest, Reservation, ReservationState,
+    DeclineRequest, Flavor, GetChoicesResponse, ListReservationsRequest, Reservation,
+    ReservationState,
 };
 use itertools::Itertools;
 
@@ -18,6 +19,13 @@ const FROM_THE_FORM: &str = "portal-";
 /// Those under "More options".
 const RARE: [&str; 8] =
     ["team", "command", "environment", "among", "labels", "rate", "sites", "single_site"];
+
+const KNOB: [(&str, &str); 3] = [
+    ("normal", "Normal: that flavour"),
+    ("efficient", "Efficient: the one below"),
+    ("performance", "Performance: the one above"),
+];
+const SPREADS: [(&str, &str); 3] = [("", "Any"), ("together", "Together"), ("apart", "Apart")];
 
 #[derive(Template)]
 #[template(path = "booking/request.html")]
@@ -44,6 +52,7 @@ pub async fn begin(visitor: Visitor, mut form: Form) -> Answer {
     }
     form.suggest("nodes", "1");
     form.suggest("duration", "2h");
+    form.suggest("vms", "1");
     show(&visitor, form).await
 }
 
@@ -128,6 +137,19 @@ impl Request<'_> {
     /// The site's own comes first.
     fn objectives(&self) -> Vec<(&'static str, String)> {
         self.visitor.site.objectives().map(|it| (it.word(), text::capital(it.aim()))).collect()
+    }
+
+    fn flavors(&self) -> Vec<(String, String)> {
+        let flavors = self.choices.vms.iter().flat_map(|vms| &vms.flavors);
+        let label = |it: &Flavor| format!("{}: {}", it.name, super::words::amount(it.size()));
+        flavors.map(|flavor| (flavor.name.clone(), label(flavor))).collect()
+    }
+
+    /// The site's default comes first.
+    fn images(&self) -> Vec<(&str, &str)> {
+        let Some(vms) = &self.choices.vms else { return Vec::new() };
+        let names = vms.images.iter().sorted_by_key(|name| **name != vms.default_image);
+        names.map(|name| (name.as_str(), name.as_str())).collect()
     }
 
     fn sites_hint(&self) -> String {

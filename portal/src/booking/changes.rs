@@ -5,7 +5,7 @@ use axum::http::StatusCode;
 use eridis_proto::timestamp;
 use eridis_proto::v1::{
     AddTeammateRequest, CancelRequest, ChangeEndRequest, ConfirmRequest, DeclineRequest,
-    ReleaseRequest, RemoveTeammateRequest,
+    MigrateVmRequest, ReleaseRequest, RemoveTeammateRequest,
 };
 
 use super::{page, words};
@@ -47,6 +47,11 @@ pub async fn change(visitor: Visitor, Path(number): Path<u64>, mut form: Form) -
             }
             let changed = api.change_end(ChangeEndRequest { id, end: Some(timestamp(end)) }).await;
             changed.map(|_| format!("The end is now {}.", clock.in_phrase(end)))
+        }
+        "migrate" => {
+            let (vm, host) = (form.text("vm").to_owned(), form.text("host").to_owned());
+            let notice = format!("VM {vm} is on its way to {host}.");
+            visitor.manager.vms().migrate_vm(MigrateVmRequest { vm, host }).await.map(|_| notice)
         }
         "add" => {
             let Some(user) = form.required("teammate", str::parse::<String>) else {

@@ -125,6 +125,14 @@ impl Booking<'_> {
     /// The request form, for as much and as long again.
     fn again(&self) -> String {
         let mut fields = vec![("duration", format!("{}s", words::seconds(self.booking)))];
+        if let Some(vms) = &self.booking.vms {
+            let flavor = vms.flavor.clone().unwrap_or_default().name;
+            fields.extend([
+                ("vms", vms.count.to_string()),
+                ("flavor", flavor),
+                ("image", vms.image.clone()),
+            ]);
+        }
         match self.booking.slice {
             Some(slice) => fields.extend([
                 ("cores", slice.cores.to_string()),

@@ -5,18 +5,29 @@ use std::collections::HashMap;
 use eridis_formats::typed;
 use eridis_proto::v1::reserve_request::Size;
 use eridis_proto::v1::{Amount, Bandwidth, Objective, ReserveRequest};
+use eridis_proto::v1::{Knob, Spread, VmRequest};
 use eridis_proto::{duration, timestamp};
 
 use crate::labels;
 use crate::shell::{Clock, Form};
+
+const OF_VMS: [(&str, &str); 4] = [
+    ("UNKNOWN_FLAVOR", "flavor"),
+    ("VM_TOO_LARGE", "flavor"),
+    ("TOO_MANY_VMS", "vms"),
+    ("UNKNOWN_IMAGE", "image"),
+];
 
 /// Sets the two switches, which a link need not name, by the fields that are filled in.
 pub fn set_switches(form: &mut Form) {
     let first = |form: &Form, hints: &[(&str, &'static str)], otherwise| {
         hints.iter().find(|(field, _)| form.has(field)).map_or(otherwise, |hint| hint.1)
     };
-    if !["nodes", "named", "slice"].contains(&form.text("kind")) {
-        form.set("kind", first(form, &[("hostlist", "named"), ("cores", "slice")], "nodes"));
+    if !["nodes", "named", "slice", "vms"].contains(&form.text("kind")) {
+        form.set(
+            "kind",
+            first(form, &[("hostlist", "named"), ("cores", "slice"), ("flavor", "vms")], "nodes"),
+        );
     }
     if !["soon", "at", "window"].contains(&form.text("when")) {
         let hints = [("at", "at"), ("by", "window"), ("after", "window")];
@@ -46,7 +57,8 @@ pub fn read(form: &mut Form, clock: &Clock) -> Option<ReserveRequest> {
             form.optional("labels", |text| with_labels(chosen.clone(), text)).unwrap_or(chosen);
         request.among = form.text("among").into();
     }
-    if form.text("kind") != "slice" {
+    let is_whole = ["nodes", "named"].contains(&form.text("kind"));
+    if is_whole {
         request.slowdown_percent = form.optional("slowdown", typed::slowdown).unwrap_or(0);
     }
     let time = |text: &str| clock.parse(text).map(timestamp);
@@ -54,7 +66,7 @@ pub fn read(form: &mut Form, clock: &Clock) -> Option<ReserveRequest> {
         "at" => request.at = form.required("at", time),
         "window" => {
             (request.after, request.by) = (form.optional("after", time), form.optional("by", time));
-            if form.text("kind") != "slice" {
+            if is_whole {
                 request.pieces_of =
                     form.optional("pieces_of", typed::duration).map(|it| duration(it.0));
             }
@@ -70,6 +82,7 @@ pub fn fields_by_reason(form: &Form) -> Vec<(&'static str, &'static str)> {
     let (size, names) = match form.text("kind") {
         "named" => ("hostlist", "hostlist"),
         "slice" => ("cores", "among"),
+        "vms" => ("vms", "among"),
         _ => ("nodes", "among"),
     };
     let time = match form.text("when") {
@@ -91,12 +104,21 @@ pub fn fields_by_reason(form: &Form) -> Vec<(&'static str, &'static str)> {
     let pairs = by_field.into_iter().flat_map(|(field, reasons)| {
         reasons.iter().chain(&["BAD_FIELD"]).map(move |&reason| (reason, field))
     });
-    pairs.collect()
+    pairs.chain(OF_VMS).collect()
 }
 
 fn size(form: &mut Form) -> Option<Size> {
     let count = |text: &str| text.parse::<u32>().map_err(|_| "give a whole number, such as 4");
     Some(match form.text("kind") {
+        "vms" => Size::Vms(VmRequest {
+            knob: form.optional("knob", knob).unwrap_or_default().into(),
+            spread: form.optional("spread", spread).unwrap_or_default().into(),
+            image: form.text("image").into(),
+            allow_capping: form.has("allow_capping"),
+            count: form.required("vms", count)?,
+            flavor: form.required("flavor", str::parse)?,
+            ..VmRequest::default()
+        }),
         "named" => Size::Hostlist(form.required("hostlist", str::parse)?),
         "slice" => Size::Slice(Amount {
             gpus: form.optional("gpus", count).unwrap_or(0),
@@ -117,6 +139,15 @@ fn circuit(form: &mut Form) -> Option<Bandwidth> {
         rate_bps: Some(rate.0.unsigned_abs()),
         ..<_>::default()
     })
+}
+
+fn knob(text: &str) -> Result<Knob, &'static str> {
+    Knob::from_word(text).ok_or("choose efficient, normal or performance")
+}
+
+fn spread(text: &str) -> Result<Spread, &'static str> {
+    Spread::from_str_name(&format!("SPREAD_{}", text.to_uppercase()))
+        .ok_or("choose together or apart")
 }
 
 fn objective(text: &str) -> Result<Objective, &'static str> {

@@ -39,8 +39,18 @@ pub fn what(booking: &Reservation) -> String {
     let whole = (!booking.nodes.is_empty()).then(|| text::count(booking.nodes.len(), "node"));
     let on =
         |nodes| booking.tasks.map(|tasks| format!("{} on {nodes}", text::count(tasks.all, "task")));
-    let nodes = whole.as_ref().and_then(on).or(booking.slice.map(amount)).or(whole);
+    let nodes = whole
+        .as_ref()
+        .and_then(on)
+        .or(booking.slice.map(amount))
+        .or(booking.vms.as_ref().map(|vms| vms.summary()))
+        .or(whole);
     nodes.into_iter().chain(booking.traffic.as_ref().map(network::summary)).join(" and ")
+}
+
+/// As the options of a list.
+pub fn vm_names(vms: &eridis_proto::v1::VmBooking) -> Vec<(&str, &str)> {
+    vms.machines.iter().map(|vm| (vm.id.as_str(), vm.id.as_str())).collect()
 }
 
 pub fn is_transfer(booking: &Reservation) -> bool {

@@ -24,6 +24,7 @@ const NAVIGATION: &[(&str, &str, Shown)] = &[
     ("/agenda", "Agenda", |_| true),
     ("/bookings", "My bookings", |_| true),
     ("/limits", "Limits", |visitor| visitor.site.has_rules),
+    ("/vms", "VMs", |visitor| visitor.site.has_vms),
     ("/energy", "Energy", |_| true),
     ("/usage", "Usage", |_| true),
     ("/grid", "Carbon", |visitor| visitor.site.objectives.len() > 1),

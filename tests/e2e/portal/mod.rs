@@ -14,6 +14,7 @@ mod peers;
 mod shell;
 mod tour;
 mod usage;
+mod vms;
 
 use serde_json::Value;
 

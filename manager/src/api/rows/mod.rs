@@ -96,7 +96,7 @@ fn draw(
 /// `None` if they are too many.
 fn bars(index: &Index, nodes: &NodeSet, range: Interval) -> Option<Vec<AgendaBar>> {
     let (order, mut boxes, mut bars) = (nodes.iter().collect_vec(), 0, Vec::new());
-    for Entry { id, owner, status, claim } in index.overlapping(range) {
+    for Entry { id, owner, status, claim, .. } in index.overlapping(range) {
         let shown = claim.nodes.intersection(nodes);
         if shown.is_empty() {
             continue;

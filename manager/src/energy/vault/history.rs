@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use eridis_energy::{Booked, History, Setup, Steps, Use};
+use eridis_energy::{Booked, Busy, History, Setup, Steps, Use};
 use eridis_engine::{Interval, Inventory, NodeId, NodeSet, PowerState, Time};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{ERA, POWER, USE, Vault, key, keys};
+use super::{BUSY, ERA, POWER, USE, Vault, key, keys};
 use crate::Error;
 
 /// The site's nodes, from one change to the next.
@@ -21,6 +21,7 @@ pub struct Era {
 pub enum Mark {
     Power(PowerState),
     Use(Use),
+    Busy(Busy),
 }
 
 impl Vault {
@@ -60,6 +61,7 @@ impl Vault {
             match mark {
                 Mark::Power(state) => self.put(&key(POWER, node, at), &(at, state)),
                 Mark::Use(used) => self.put(&key(USE, node, at), &(at, used)),
+                Mark::Busy(vms) => self.put(&key(BUSY, node, at), &(at, vms)),
             }
         }
         self.commit()
@@ -93,7 +95,11 @@ impl Vault {
             *since = bookings.iter().map(|booked| booked.interval.start).fold(*since, Time::min);
         }
         let (power, uses) = (self.steps(POWER, node, interval)?, self.steps(USE, node, interval)?);
-        Ok(History { setups: Steps(setups), power, uses, bookings })
+        let busy = match bookings.iter().any(|booked| booked.vm.is_some()) {
+            true => self.steps(BUSY, node, interval)?,
+            false => Steps::default(),
+        };
+        Ok(History { setups: Steps(setups), power, uses, busy, bookings })
     }
 
     /// Keeps the last of each kind, which still holds at the end of `past`.
@@ -101,7 +107,7 @@ impl Vault {
         if self.eras.first().is_none_or(|first| first.since >= past.end) {
             return Ok(());
         }
-        for kind in [POWER, USE] {
+        for kind in [POWER, USE, BUSY] {
             let old = keys(kind, node, past);
             if let Some(last) = self.tree.last(old.clone())? {
                 self.tree.remove(old.start..last)?;

@@ -42,6 +42,7 @@ const SEGMENT: u8 = b'r';
 const MINUTES: u8 = b's';
 const UNTHINNED: u8 = b't';
 const USE: u8 = b'u';
+const BUSY: u8 = b'v';
 
 pub const FOLDER: &str = "energy";
 

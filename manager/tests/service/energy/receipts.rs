@@ -65,3 +65,21 @@ async fn slices_split_what_their_node_drew() {
     assert_eq!(lab.receipt(&short, 1.0).await.energy_wh, 60.0);
     assert_eq!(lab.receipt(&long, 1.0).await.energy_wh, 100.0);
 }
+
+#[tokio::test]
+async fn vms_split_what_their_host_drew_and_the_parts_add_up() {
+    let lab = Lab::new(site(1)).await;
+    let token = lab.meter_token("n1", "").await;
+    let vms = |count, flavor: &str| {
+        Size::Vms(VmRequest { count, flavor: flavor.into(), ..<_>::default() })
+    };
+    let pair = lab.book_now(vms(2, "small"), HOUR).await;
+    let large = lab.book_now(vms(1, "large"), HOUR / 2).await;
+    lab.run_until(T0 + HOUR).await;
+    lab.send(&token, vec![steady("n1", T0..=T0 + HOUR, 180.0)]).await;
+    assert_near(lab.receipt(&large, 1.0).await.measured_wh, 60.0);
+    assert_near(lab.receipt(&pair, 1.0).await.measured_wh, 120.0);
+    let machines = lab.admin.get(&pair).await.unwrap().vms.unwrap().machines;
+    assert_eq!(machines.len(), 2);
+    machines.iter().for_each(|vm| assert_near(vm.energy_wh.unwrap(), 60.0));
+}
