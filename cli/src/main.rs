@@ -35,6 +35,7 @@ mod replay;
 mod replay_loads;
 mod replay_transfers;
 mod replay_vms;
+mod replica;
 mod reservation;
 mod reserve;
 mod revise;
@@ -98,6 +99,9 @@ enum Command {
     Site(site::Command),
     /// Run the sensor agent of a node, or manage the agents
     Agent(Box<agent::Args>),
+    /// Grow the site to several managers, so that it outlives any one of them
+    #[command(subcommand, after_help = "Example:\n  eridis replica invite")]
+    Replica(replica::Command),
     /// Sign this command line in, through a browser
     Login(login::Args),
     /// Revoke and forget the token of `eridis login`
@@ -267,6 +271,7 @@ fn main() -> ExitCode {
         Command::Portal(args) => block_on(all_cores(), portal::run(args, json)),
         Command::Site(command) => block_on(one_thread(), site::run(command, json)),
         Command::Agent(args) => block_on(one_thread(), agent::run(*args, json)),
+        Command::Replica(command) => block_on(one_thread(), replica::run(command, json)),
         Command::Login(args) => block_on(one_thread(), login::run(args, json)),
         Command::Logout => block_on(one_thread(), login::log_out(json)),
         Command::Call(command) => block_on(one_thread(), call(command, json)),

@@ -39,6 +39,10 @@ pub struct Args {
     /// its default port]
     #[arg(long, value_name = "ADDR")]
     portal: Option<String>,
+    /// Become a replica of the site that printed this with `eridis replica invite`. It is ignored
+    /// once DIR belongs to the site
+    #[arg(long, value_name = "INVITATION")]
+    join: Option<String>,
     /// Your own PEM certificate chain [default: one that the site makes itself]
     #[arg(long, requires = "key", value_name = "FILE")]
     certificate: Option<PathBuf>,
@@ -107,7 +111,19 @@ pub async fn run(args: Args, json: bool) -> anyhow::Result<()> {
                 .ok()
         }
     };
-    manage(Manager::start(options).await?, stop, async |manager| {
+    let starting = async {
+        match &args.join {
+            Some(invitation) => Manager::join(options, invitation).await,
+            None => Manager::start(options).await,
+        }
+    };
+    let mut stop = std::pin::pin!(stop);
+    // Catching up may take long, and can be taken up again.
+    let manager = tokio::select! {
+        () = &mut stop, if args.join.is_some() => return Ok(()),
+        manager = starting => manager?,
+    };
+    manage(manager, stop, async |manager| {
         let address = manager.address();
         let at = portal.as_ref().map(TcpListener::local_addr).transpose()?;
         at.into_iter().for_each(|at| manager.set_portal(at));
@@ -159,8 +175,10 @@ pub fn allow_many_sockets() {
 
 /// Logs at `level`, unless `RUST_LOG` says otherwise.
 pub fn log_to_stderr(level: &str) {
+    // openraft logs every heartbeat that a stopped replica misses.
+    let wanted = std::env::var(EnvFilter::DEFAULT_ENV).unwrap_or_else(|_| level.into());
     tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::try_from_default_env().unwrap_or_else(|_| level.into()))
+        .with_env_filter(EnvFilter::new(format!("openraft=off,{wanted}")))
         .with_writer(io::stderr)
         .with_ansi(io::stderr().is_terminal())
         .with_target(false)

@@ -65,3 +65,10 @@ pub fn file_size(bytes: u64) -> String {
         _ => format!("{:.1} MB", bytes as f64 / 1e6),
     }
 }
+
+pub fn spare_replicas(spare: u32) -> String {
+    match spare {
+        0 => "The site stops booking if a replica fails. With three that answer, one may.".into(),
+        _ => format!("The site goes on booking even if it loses {}.", count(spare, "replica")),
+    }
+}

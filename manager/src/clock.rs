@@ -48,10 +48,19 @@ impl Timekeeper {
     /// Goes on from the time and the doubt that the store holds.
     pub fn new(clock: Arc<dyn Clock>, stored: Time, in_doubt: bool) -> Self {
         let (wall, read_at) = clock.read();
-        let last_known = Duration::from_secs(stored.0.try_into().unwrap_or(0));
+        let last_known = since_1970(stored);
         let in_doubt = in_doubt || wall + LARGEST_STEP < last_known;
         let reading = if in_doubt { last_known } else { wall };
         Self { clock, reading, read_at, now: whole(reading).max(stored), in_doubt }
+    }
+
+    /// For a new leader, whose clock must not be far from the last one's, if that is `inherited`.
+    pub fn restart(&mut self, stored: Time, in_doubt: bool, inherited: Option<Time>) {
+        let own = self.reading + self.clock.read().1.saturating_sub(self.read_at);
+        *self = Self::new(self.clock.clone(), stored, in_doubt);
+        self.reading = inherited.map_or(own, since_1970).max(since_1970(stored));
+        self.now = stored;
+        self.read();
     }
 
     pub fn read(&mut self) {
@@ -85,12 +94,12 @@ impl Timekeeper {
     pub fn in_doubt(&self) -> bool {
         self.in_doubt
     }
-
-    pub fn until_next_second(&self) -> Duration {
-        Duration::from_secs(1) - Duration::new(0, self.reading.subsec_nanos())
-    }
 }
 
 fn whole(since_1970: Duration) -> Time {
     Time(since_1970.as_secs() as i64)
+}
+
+fn since_1970(time: Time) -> Duration {
+    Duration::from_secs(time.0.try_into().unwrap_or(0))
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use eridis_engine::Refusal;
 
+use crate::replicas::ReplicaRefusal;
 use crate::sign_in::Denial;
 
 #[derive(Debug, thiserror::Error)]
@@ -49,6 +50,15 @@ pub enum Error {
     Listen { address: String, cause: io::Error },
     #[error("cannot use {path} for TLS: {cause}; give a PEM certificate chain and its PEM key")]
     Certificate { path: PathBuf, cause: String },
+    #[error("cannot join the site: {0}")]
+    NotJoined(String),
+    #[error(
+        "this replica was removed from its site. Delete its data directory, which holds the site's \
+         keys; to add it again, start it with a new invitation"
+    )]
+    Removed,
+    #[error("{0} holds no site; give --data the directory of a replica that has served")]
+    NoSite(PathBuf),
     #[error("cannot make the site's certificate: {0}")]
     Authority(String),
     #[error("the site was not changed: {0}")]
@@ -78,6 +88,8 @@ pub enum Failure {
     Refused(#[from] Refusal),
     #[error(transparent)]
     Denied(#[from] Denial),
+    #[error(transparent)]
+    Replicas(#[from] ReplicaRefusal),
     #[error("the site has changed since the preview, so nothing was applied; preview it again")]
     SiteChanged,
     #[error("the manager's disk is full, so nothing was changed; ask an operator to free space")]
@@ -89,8 +101,8 @@ pub enum Failure {
     #[error("the manager has too many calls waiting; try again in a moment")]
     Overloaded,
     #[error(
-        "the manager is stopping, and a change may or may not have been made; repeat the call once \
-         it is back"
+        "the manager is stopping or no longer leads, and a change may or may not have been made; \
+         repeat the call in a moment"
     )]
     Stopping,
     #[error("the manager could not do this, and changed nothing; an operator finds why in its log")]

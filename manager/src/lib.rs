@@ -14,13 +14,21 @@ mod hook;
 mod listener;
 mod notices;
 mod peers;
+#[cfg(not(test))]
+mod platform;
 mod reconciler;
+mod reign;
+mod replicas;
 mod runs;
 mod sign_in;
 mod signals;
+#[cfg(test)]
+#[path = "../tests/simulation/mod.rs"]
+mod simulated;
 mod simulation;
 mod startup;
 mod store;
+mod tasks;
 mod tls;
 mod trial;
 mod turns;
@@ -28,35 +36,35 @@ mod writer;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use eridis_engine::{Actor, Site, Time, TokenKind};
 use eridis_proto::{ConnectError, Connection};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
-use tokio::task::{JoinSet, spawn_blocking};
+use tokio::task::JoinHandle;
 
 pub use crate::agents::{Agents, OrderError, Seen};
 pub use crate::clock::{Clock, SystemClock};
 use crate::directory::Directory;
 pub use crate::energy::Retention;
-use crate::energy::{Energy, Vault};
 pub use crate::error::Error;
-use crate::federation::Federation;
-use crate::peers::Peers;
-use crate::reconciler::Reconciler;
+use crate::error::Failure;
 pub use crate::reconciler::{Drivers, machine};
-use crate::sign_in::{SignIn, Wanted};
-use crate::signals::Signals;
+use crate::reign::{Court, Ground};
+use crate::replicas::{Dialer, Member, Replica};
+use crate::sign_in::Wanted;
+#[cfg(test)]
+use crate::simulated::platform;
 pub use crate::simulation::Past;
 use crate::simulation::Simulation;
-pub use crate::startup::{ADMIN, ADMIN_TOKEN_FILE};
+pub use crate::startup::{ADMIN, ADMIN_TOKEN_FILE, recover};
+use crate::startup::{Opened, Opening};
 pub use crate::tls::Certificate;
-use crate::writer::{Threads, Writer};
 
-/// How long calls in progress may take to finish, once the manager is told to stop.
-const GRACE: Duration = Duration::from_secs(3);
+/// How long a new replica waits for the site's first word.
+const JOIN_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct Options {
     /// Proposes a change. With `None`, the stored site stays.
@@ -69,30 +77,41 @@ pub struct Options {
     pub retention: Retention,
 }
 
-/// A running manager.
+/// A running manager, which is one of its site's replicas.
 pub struct Manager {
     address: SocketAddr,
     /// It is nobody's, and only proves the manager to its holder.
     guest_token: String,
-    sign_in: SignIn,
+    portal: Arc<OnceLock<String>>,
     is_new: bool,
-    writer: Writer,
-    agents: Agents,
-    threads: Threads,
-    readings: energy::Thread,
+    /// `None` unless it leads. The sender lives as long as the manager runs.
+    court: watch::Receiver<Option<Arc<Court>>>,
     stopping: watch::Sender<bool>,
-    tasks: JoinSet<()>,
+    running: JoinHandle<Result<(), Error>>,
+}
+
+/// How a start differs from the usual one.
+enum Start<'a> {
+    Usual,
+    Joining(&'a str),
+    Simulated(Simulation),
 }
 
 impl Manager {
-    /// When this returns, [`ADMIN_TOKEN_FILE`] exists and calls are served.
+    /// When this returns, calls are taken. A single manager also has its [`ADMIN_TOKEN_FILE`].
     pub async fn start(options: Options) -> Result<Self, Error> {
         Self::start_with_drivers(options, reconciler::built_in_drivers()).await
     }
 
     /// Like [`Self::start`], with `drivers` in place of the built-in power drivers.
     pub async fn start_with_drivers(options: Options, drivers: Drivers) -> Result<Self, Error> {
-        Self::start_any(options, drivers, None).await
+        Self::start_any(options, drivers, Start::Usual).await
+    }
+
+    /// Like [`Self::start`], as a replica of the site that made `invitation`. It returns once this
+    /// one has caught up and has a vote. A directory that belongs to the site needs no invitation.
+    pub async fn join(options: Options, invitation: &str) -> Result<Self, Error> {
+        Self::start_any(options, reconciler::built_in_drivers(), Start::Joining(invitation)).await
     }
 
     /// Like [`Self::start`], for a new site that is made up and says so. It has its own clock, which
@@ -104,100 +123,87 @@ impl Manager {
     ) -> Result<Self, Error> {
         let simulation = Simulation::new(since, history);
         let options = Options { clock: simulation.clock.clone(), ..options };
-        Self::start_any(options, reconciler::built_in_drivers(), Some(simulation)).await
+        Self::start_any(options, reconciler::built_in_drivers(), Start::Simulated(simulation)).await
     }
 
     async fn start_any(
         options: Options,
         drivers: Drivers,
-        simulation: Option<Simulation>,
+        start: Start<'_>,
     ) -> Result<Self, Error> {
         let Options { site, data, listen, certificate, clock, retention } = options;
         let given = certificate.as_ref().map(Certificate::load).transpose()?;
         let directory = Arc::new(Directory::claim(data)?);
-        let files = runs::Files::within(directory.path());
-        let is_new = !directory.store().exists();
         let cannot_listen = |cause| Error::Listen { address: listen.clone(), cause };
         let socket = TcpListener::bind(&listen).await.map_err(cannot_listen)?;
         let address = socket.local_addr().map_err(cannot_listen)?;
 
-        let damaged = directory.damaged("it cannot be read");
-        let writers_clock = clock.clone();
-        let opening = spawn_blocking(move || {
-            let (writer, threads, issuer) =
-                startup::open(directory.clone(), site, writers_clock, retention)?;
-            Ok((writer, threads, issuer, Vault::open(directory)?))
-        });
-        // sled panics on some kinds of damage.
-        let (writer, threads, issuer, vault) = opening.await.unwrap_or(Err(damaged))?;
-        let tls = issuer.authority().server_config(address.ip(), given)?;
-        let peers = Peers::new(writer.clone(), issuer.authority(), address, clock.clone())?;
+        let (invitation, simulation) = match start {
+            Start::Usual => (None, None),
+            Start::Joining(invitation) => (Some(invitation), None),
+            Start::Simulated(simulation) => (None, Some(simulation)),
+        };
+        let member = Member { addresses: peers::addresses::of(address) };
+        let opened = startup::open(&directory, retention, &member, invitation, clock.clone());
+        let Opened { id, desk, vault, issuer, is_new, is_alone, is_joining } = opened.await?;
+        if !is_alone && site.is_some() {
+            tracing::warn!("a replica ignores --config; change the site with `eridis site apply`");
+        }
+        let authority = issuer.authority();
+        let tls = authority.server_config(address.ip(), given)?;
+        let (post, relay) = (Arc::new(Dialer::new(authority)?), Dialer::new(authority)?);
+        let (replica, running) = Replica::start((id, member), desk, post, clock.clone()).await?;
 
-        let (stopping, stop) = watch::channel(false);
-        let agents = Agents::load(writer.clone()).await.map_err(|_| Error::Crashed)?;
-        let reconciler = Reconciler::load(writer.clone(), agents.clone(), drivers).await;
-        let reconciler = reconciler.map_err(|_| Error::Crashed)?;
-        let energy = Energy::start(
-            vault,
-            writer.clone(),
-            reconciler.clone(),
+        let ((stopping, stop), (courts, court)) = (watch::channel(false), watch::channel(None));
+        let routes = replicas::front(replica.clone(), relay, court.clone(), stop.clone());
+        let calls = tasks::start(listener::serve(socket, tls, routes, stop.clone()));
+        let (guest_token, portal) = (issuer.issue().0, Arc::<OnceLock<_>>::default());
+        let ground = Ground {
+            opening: is_alone.then(|| Opening::new(site, issuer.clone(), directory.clone())),
+            directory,
+            issuer,
+            address,
+            portal: portal.clone(),
             clock,
             retention,
-            simulation.is_some(),
-        )
-        .await;
-        let (energy, readings) = energy.map_err(|_| Error::Crashed)?;
-        let (signals, following) = Signals::start(writer.clone(), energy.clone()).await;
-        let (guest_token, _) = issuer.issue();
-        let issuer = Arc::new(issuer);
-        let sign_in = SignIn::new(writer.clone(), issuer.clone(), address.port());
-        let federation = Federation::new(writer.clone(), peers.clone(), agents.clone());
-        let notices = notices::Notices::new(writer.clone());
-        let backups =
-            backup::Backups::new(writer.clone(), energy.clone(), issuer.clone(), stop.clone());
-        let is_ready = api::readiness(writer.clone(), agents.clone(), reconciler.clone());
-        let routes = api::routes(
-            writer.clone(),
-            (issuer, sign_in.clone()),
-            (agents.clone(), files.clone()),
-            (energy.clone(), signals),
-            reconciler.clone(),
-            (peers.clone(), federation.clone()),
-            (notices.clone(), backups.clone(), stop.clone()),
-        )
-        .await;
-        let routes = turns::in_lanes(routes, writer.clone());
-        let mut tasks = JoinSet::new();
-        if let Some(simulation) = simulation {
-            let played = simulation.play(&writer, reconciler.clone(), &energy);
-            played.await.map_err(|_| Error::Crashed)?;
-            let reading = simulation::keep_reading(writer.clone(), energy.clone());
-            tasks.spawn(until_stopped(reading, stop.clone()));
+            drivers: drivers.into(),
+            simulation,
+        };
+        let own = replica.clone();
+        let running = tokio::spawn(async move {
+            let governed = ground.govern(&own, vault, courts, (stop, calls)).await;
+            running.stop().await.and(governed)
+        });
+        let manager = Self { address, guest_token, portal, is_new, court, stopping, running };
+        let ready = async {
+            if is_joining {
+                manager.until_joined(&replica).await?;
+            } else if is_alone {
+                let mut court = manager.court.clone();
+                court.wait_for(Option::is_some).await.map_err(|_| Error::Crashed)?;
+            }
+            Ok(())
+        };
+        if let Err(error) = ready.await {
+            return manager.stop().await.and(Err(error));
         }
-        tasks.spawn(until_stopped(agents.clone().run(), stop.clone()));
-        tasks.spawn(until_stopped(energy.run(agents.clone()), stop.clone()));
-        let running = runs::look_after(writer.clone(), agents.clone(), files);
-        tasks.spawn(until_stopped(running, stop.clone()));
-        tasks.spawn(until_stopped(federation.run(), stop.clone()));
-        tasks.spawn(until_stopped(notices.run(is_ready), stop.clone()));
-        tasks.spawn(until_stopped(backups.run(), stop.clone()));
-        tasks.spawn(until_stopped(peers.run(), stop.clone()));
-        tasks.spawn(until_stopped(following, stop.clone()));
-        tasks.spawn(listener::serve(socket, tls, routes, stop.clone()));
-        tasks.spawn(until_stopped(reconciler.run(), stop));
         tracing::info!("listening on {address}");
-        Ok(Self {
-            address,
-            guest_token,
-            sign_in,
-            is_new,
-            writer,
-            agents,
-            threads,
-            readings,
-            stopping,
-            tasks,
-        })
+        Ok(manager)
+    }
+
+    async fn until_joined(&self, replica: &Replica) -> Result<(), Error> {
+        let heard = tokio::time::timeout(JOIN_TIMEOUT, replica.until(|it| it.leader.is_some()));
+        heard.await.map_err(|_| {
+            Error::NotJoined(format!(
+                "its leader does not reach this replica at {}; give --listen an address that the \
+                 other replicas can reach, and check the firewall",
+                self.address
+            ))
+        })?;
+        tokio::select! {
+            _ = replica.until(|view| view.is_voter(replica.id())) => Ok(()),
+            () = self.failed() => Err(Error::Crashed),
+        }
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -216,34 +222,32 @@ impl Manager {
 
     /// Says where the portal of this process is, for links. The site's `portal_url` goes before it.
     pub fn set_portal(&self, address: SocketAddr) {
-        self.sign_in.set_portal(format!("http://{}", reachable(address)));
+        self.portal.get_or_init(|| format!("http://{}", reachable(address)));
     }
 
     /// A URL that signs `user` in to the portal, once.
     pub async fn sign_in_link(&self, user: &str) -> Result<String, Error> {
         let wanted = Wanted { kind: TokenKind::Link, label: String::new(), expires_at: None };
-        let issued = self.sign_in.issue(Actor::System, user.into(), wanted).await;
-        Ok(self.sign_in.url_of(&issued.map_err(Error::NoToken)?))
+        let court = self.court.borrow().clone().ok_or(Error::NoToken(Failure::Stopping))?;
+        let issued = court.sign_in.issue(Actor::System, user.into(), wanted).await;
+        Ok(court.sign_in.url_of(&issued.map_err(Error::NoToken)?))
     }
 
-    pub fn agents(&self) -> &Agents {
-        &self.agents
+    /// Panics unless this replica leads.
+    pub fn agents(&self) -> Agents {
+        self.court.borrow().as_ref().expect("only the leader has agents").agents.clone()
     }
 
-    /// Resolves if the manager can no longer store changes. [`Self::stop`] then says why.
+    /// Resolves if the manager cannot go on. [`Self::stop`] then says why.
     pub async fn failed(&self) {
-        self.writer.ended().await;
+        let mut court = self.court.clone();
+        while court.changed().await.is_ok() {}
     }
 
     /// Lets calls in progress finish, writes a checkpoint and frees the data directory.
     pub async fn stop(self) -> Result<(), Error> {
         self.stopping.send_replace(true);
-        if tokio::time::timeout(GRACE, self.tasks.join_all()).await.is_err() {
-            tracing::debug!("some connections were still open");
-        }
-        spawn_blocking(|| self.threads.stop().and(self.readings.stop()))
-            .await
-            .unwrap_or(Err(Error::Crashed))?;
+        self.running.await.unwrap_or(Err(Error::Crashed))?;
         tracing::info!("stopped");
         Ok(())
     }
@@ -257,10 +261,6 @@ fn reachable(address: SocketAddr) -> SocketAddr {
         ip => ip,
     };
     SocketAddr::new(ip, address.port())
-}
-
-async fn until_stopped(work: impl Future<Output = ()>, stop: watch::Receiver<bool>) {
-    tokio::select! { () = work => {}, () = stopped(stop) => {} }
 }
 
 /// Resolves when the manager is stopped or dropped.

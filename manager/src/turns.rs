@@ -29,7 +29,7 @@ const SLOW: Duration = Duration::from_millis(250);
 /// Twice what a connection carries at once, so a client with one is only ever slowed.
 const MOST_CALLS: usize = 2_048;
 /// The calls that need no token but reach the writer. They share one lane.
-const SIGNING_IN: &str = "/eridis.v1.SignInService/";
+const SIGNING_IN: [&str; 2] = ["/eridis.v1.SignInService/", "/eridis.v1.AdmissionService/"];
 
 tokio::task_local! {
     static LANE: Arc<Lane>;
@@ -77,7 +77,7 @@ impl Lanes {
             Some(self.writer.bearers().get(&token)?.name)
         };
         let user = user();
-        if user.is_none() && !request.uri().path().starts_with(SIGNING_IN) {
+        if user.is_none() && !SIGNING_IN.iter().any(|it| request.uri().path().starts_with(it)) {
             return None;
         }
         let mut by_user = self.by_user.lock().unwrap_or_else(PoisonError::into_inner);

@@ -16,6 +16,7 @@ mod nodes;
 mod notices;
 mod peers;
 mod profile;
+mod replicas;
 mod runs;
 mod shell;
 mod sign_in;
@@ -53,6 +54,7 @@ fn pages() -> Routes {
         .merge(nodes::routes())
         .merge(network::routes())
         .merge(peers::routes())
+        .merge(replicas::routes())
         .merge(grid::routes())
         .merge(users::routes())
         .merge(audit::routes())

@@ -5,8 +5,6 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use futures::future::select_ok;
-use hyper_util::rt::TokioIo;
-use tokio::net::TcpStream;
 use tonic::client::Grpc;
 use tonic::metadata::AsciiMetadataValue;
 use tonic::service::Interceptor;
@@ -14,6 +12,7 @@ use tonic::service::interceptor::InterceptedService;
 use tonic::transport::{Channel, ClientTlsConfig, Endpoint, Identity, Uri};
 use tonic::{Request, Status};
 
+use crate::managers::Managers;
 use crate::pinned::{MANAGER_NAME, PinnedAuthority};
 use crate::token::{self, Sha256};
 use crate::v1::agent_service_client::AgentServiceClient;
@@ -31,6 +30,7 @@ use crate::v1::peer_service_client::PeerServiceClient;
 use crate::v1::power_service_client::PowerServiceClient;
 use crate::v1::presence_service_client::PresenceServiceClient;
 use crate::v1::profile_service_client::ProfileServiceClient;
+use crate::v1::replica_service_client::ReplicaServiceClient;
 use crate::v1::reservation_service_client::ReservationServiceClient;
 use crate::v1::run_service_client::RunServiceClient;
 use crate::v1::sharing_service_client::SharingServiceClient;
@@ -67,22 +67,32 @@ pub enum ConnectError {
     Unreachable { addresses: String, cause: String },
 }
 
-/// Clones, and the clients made from them, share one connection, which is made again if it breaks.
+/// Clones, and the clients made from them, share one connection, which is made again if it breaks,
+/// to any replica that was given or that the site has named since.
 #[derive(Clone)]
-pub struct Connection(Transport, Channel);
+pub struct Connection(Transport, Managers);
 
-pub type Transport = InterceptedService<Channel, Bearer>;
+pub type Transport = InterceptedService<Managers, Bearer>;
 
 impl Connection {
-    fn new(channel: Channel, token: &str) -> Self {
+    fn new(managers: Managers, token: &str) -> Self {
         let bearer = Some(token.trim()).filter(|token| !token.is_empty());
         let bearer = Bearer(bearer.and_then(|token| format!("Bearer {token}").parse().ok()));
-        Self(InterceptedService::new(channel.clone(), bearer), channel)
+        Self(InterceptedService::new(managers.clone(), bearer), managers)
     }
 
     /// The same connection, for calls with another token. An empty or unfit one is not sent.
     pub fn with_token(&self, token: &str) -> Self {
         Self::new(self.1.clone(), token)
+    }
+
+    /// The addresses of the site's replicas, as of its last reply. A single manager names none.
+    pub fn replicas_named(&self) -> Vec<String> {
+        self.1.told()
+    }
+
+    pub fn replicas(&self) -> ReplicaServiceClient<Transport> {
+        ReplicaServiceClient::new(self.0.clone())
     }
 
     pub fn any_service(&self) -> Grpc<Transport> {
@@ -203,38 +213,34 @@ impl Interceptor for Bearer {
     }
 }
 
-/// Connects to whichever of `urls` (`HOST:PORT`, or several with commas) answers first.
+/// Connects to whichever of `urls` (`HOST:PORT`, or several with commas) first shows that it
+/// reaches the leader.
 ///
 /// Loopback is reached in plain text. Any other host, and any address that starts with `https://`,
 /// is reached by TLS, and must prove that it belongs to the site that issued `token`.
 pub async fn connect(urls: &str, token: &str) -> Result<Connection, ConnectError> {
     let token = token.trim();
     AsciiMetadataValue::try_from(token).map_err(|_| ConnectError::BadToken)?;
-    let endpoints = endpoints(urls, token::authority(token), None)?;
-    Ok(Connection::new(first_to_answer(urls, &endpoints).await?, token))
+    Ok(Connection::new(Managers::new(urls, token::authority(token))?.connected().await?, token))
 }
 
 /// Like [`connect`], but it chooses among `urls` whenever a call finds no connection, and so works
 /// while no manager runs. `token` only tells the site: calls are made with none.
 pub fn connect_lazily(urls: &str, token: &str) -> Result<Connection, ConnectError> {
-    let endpoints = endpoints(urls, token::authority(token.trim()), None)?;
-    let addresses = endpoints.iter().filter_map(|endpoint| endpoint.uri().authority());
-    let addresses: Vec<_> = addresses.map(ToString::to_string).collect();
-    let dial = tower::service_fn(move |_: Uri| {
-        let attempts = addresses.iter().map(|to| Box::pin(TcpStream::connect(to.clone())));
-        let first = select_ok(attempts);
-        async {
-            let (socket, _) = first.await?;
-            socket.set_nodelay(true).map(|()| TokioIo::new(socket))
-        }
-    });
-    // Every manager takes TLS, so it serves for all if one of them needs it.
-    let secure = endpoints.iter().find(|endpoint| endpoint.uri().scheme_str() == Some("https"));
-    Ok(Connection::new(secure.unwrap_or(&endpoints[0]).connect_with_connector_lazy(dial), ""))
+    Ok(Connection::new(Managers::new(urls, token::authority(token.trim()))?, ""))
+}
+
+/// Connects by TLS, with no token, to a replica of the site whose authority has this fingerprint.
+pub async fn connect_to_site(
+    addresses: &[String],
+    authority: Sha256,
+) -> Result<Managers, ConnectError> {
+    let urls: Vec<_> = addresses.iter().map(|address| format!("https://{address}")).collect();
+    Managers::new(&urls.join(","), Some(authority))?.connected().await
 }
 
 /// Never empty.
-fn endpoints(
+pub(crate) fn endpoints(
     urls: &str,
     authority: Option<Sha256>,
     identity: Option<&Identity>,
@@ -252,12 +258,12 @@ pub async fn connect_as_site(
     identity: &Identity,
 ) -> Result<Channel, ConnectError> {
     let urls = addresses.join(",");
-    first_to_answer(&urls, &endpoints(&urls, Some(authority), Some(identity))?).await
-}
-
-async fn first_to_answer(urls: &str, endpoints: &[Endpoint]) -> Result<Channel, ConnectError> {
+    // Many callers may share the connection, and one who reads slowly must not hold up the rest.
+    let endpoints = endpoints(&urls, Some(authority), Some(identity))?.into_iter();
+    let endpoints: Vec<_> =
+        endpoints.map(|it| it.initial_connection_window_size(1 << 30)).collect();
     let first = select_ok(endpoints.iter().map(|endpoint| Box::pin(endpoint.connect()))).await;
-    first.map(|(channel, _)| channel).map_err(|error| explain(urls, &error))
+    first.map(|(channel, _)| channel).map_err(|error| explain(&urls, &error))
 }
 
 fn endpoint(
@@ -289,7 +295,7 @@ pub fn is_loopback(host: &str) -> bool {
     host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|address| address.is_loopback())
 }
 
-fn explain(addresses: &str, mut error: &(dyn Error + 'static)) -> ConnectError {
+pub(crate) fn explain(addresses: &str, mut error: &(dyn Error + 'static)) -> ConnectError {
     while let Some(source) = error.source() {
         error = source;
     }

@@ -6,9 +6,11 @@ mod energy_csv;
 pub mod errors;
 pub mod grid;
 pub mod json;
+mod managers;
 mod notices;
 mod pieces;
 mod pinned;
+mod resend;
 mod runs;
 mod scaling;
 mod series;
@@ -19,10 +21,12 @@ pub mod vms;
 
 pub use connection::{
     Bearer, ConnectError, Connection, DEFAULT_ADDRESS, Transport, connect, connect_as_site,
-    connect_lazily, is_loopback,
+    connect_lazily, connect_to_site, is_loopback,
 };
+pub use managers::{Managers, REPLICAS_HEADER};
 pub use pinned::{MANAGER_NAME, crypto_provider};
 pub use prost_types::{Duration, Timestamp};
+pub use resend::{Unanswered, send_once};
 
 /// The generated messages, clients and servers.
 pub mod v1 {

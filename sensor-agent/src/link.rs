@@ -159,7 +159,10 @@ impl Link<'_> {
             Some(own) => own,
             None => self.enrol().await?,
         };
-        let connection = connect(self.urls, &token).await?;
+        let known = self.state.replicas();
+        let urls =
+            if known.is_empty() { self.urls.into() } else { format!("{},{known}", self.urls) };
+        let connection = connect(&urls, &token).await?;
         send(up, AttendRequest { hello: Some(self.hello.clone()), ..<_>::default() });
         let down = connection.attendance().attend(UnboundedReceiverStream::new(requests)).await?;
         match self.state.keep_token(&token, self.urls) {
@@ -167,6 +170,11 @@ impl Link<'_> {
                 return Err(Break::Fatal(error));
             }
             _ => self.tokens.offered = None,
+        }
+        let named = connection.replicas_named().join(",");
+        // A connection that knows of the others is quicker to give up a silent replica.
+        if named != known && self.state.keep_replicas(&named).is_ok() && known.is_empty() {
+            return Err(Break::Away("the site has replicas, so the agent connects anew".into()));
         }
         tracing::info!("connected to {} as the agent {}", self.urls, self.hello.name);
         self.connection.send_replace(Some(connection));

@@ -14,6 +14,7 @@ use tempfile::NamedTempFile;
 
 const TOKEN_FILE: &str = "agent.token";
 const ADDRESS_FILE: &str = "manager";
+const REPLICAS_FILE: &str = "replicas";
 const AGENDA_FILE: &str = "agenda";
 const PORTS_OFF_FILE: &str = "ports-off";
 
@@ -77,6 +78,15 @@ impl StateDirectory {
     pub(crate) fn keep_token(&self, token: &str, urls: &str) -> anyhow::Result<()> {
         self.write(ADDRESS_FILE, urls.as_bytes())?;
         self.write(TOKEN_FILE, format!("{token}\n").as_bytes())
+    }
+
+    /// With commas, as the site last named them.
+    pub(crate) fn replicas(&self) -> String {
+        fs::read_to_string(self.path.join(REPLICAS_FILE)).unwrap_or_default()
+    }
+
+    pub(crate) fn keep_replicas(&self, urls: &str) -> anyhow::Result<()> {
+        self.write(REPLICAS_FILE, urls.as_bytes())
     }
 
     pub(crate) fn agenda(&self) -> Option<NodeAgenda> {

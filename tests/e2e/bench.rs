@@ -70,3 +70,11 @@ fn every_page_in_the_menu_is_timed() {
     }
     assert!(report["booked"].as_u64() > Some(90), "{report}");
 }
+
+#[test]
+fn replicas_are_compared_with_one_manager_and_lose_their_leader() {
+    let mut bench = eridis("bench replicas --nodes 500 --reservations 100 --kills 2 --json");
+    let report = run(&mut bench).json();
+    let figures = ["one_per_s", "three_per_s", "resumed_p50_ms"].map(|name| report[name].as_f64());
+    assert!(figures.iter().all(|&figure| figure > Some(0.0)), "{report}");
+}

@@ -33,6 +33,7 @@ mod power_cuts;
 mod prompt;
 mod replay;
 mod replay_loads;
+mod replicas;
 mod service;
 mod usage;
 mod views;

@@ -8,6 +8,7 @@ mod pages;
 mod private;
 mod readings;
 mod relay;
+mod replicas;
 mod rules;
 
 use std::cell::RefCell;
@@ -64,6 +65,8 @@ enum Other {
     Rules(rules::Args),
     #[command(hide = true)]
     Hook,
+    /// Measure three replicas against one manager, and how soon they get over a death
+    Replicas(replicas::Args),
 }
 
 #[derive(Clone, Copy, Default, clap::Args, Serialize)]
@@ -123,6 +126,7 @@ pub async fn run(command: Command, json: bool) -> anyhow::Result<()> {
         Some(Other::Pages(args)) => return pages::run(args, json).await,
         Some(Other::Rules(args)) => return rules::run(args, json).await,
         Some(Other::Hook) => return rules::allow_all(),
+        Some(Other::Replicas(args)) => return replicas::run(args, json).await,
         None => {}
     }
     let report = with_manager(args.nodes, async |manager| measure(manager, args).await).await?;

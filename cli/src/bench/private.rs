@@ -1,5 +1,6 @@
 //! A manager in a process and a directory of its own, neither of which outlives the benchmark.
 
+use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::process::Stdio;
 
@@ -12,6 +13,8 @@ use tokio::process::{Child, Command};
 
 use crate::serve::Started;
 use crate::{client, signals};
+
+const ANY_PORT: &str = "127.0.0.1:0";
 
 pub struct Private {
     process: Child,
@@ -59,37 +62,62 @@ pub async fn with_managers<T>(
     outcome
 }
 
+fn scratch() -> std::io::Result<TempDir> {
+    tempfile::Builder::new().prefix("eridis-bench-").tempdir()
+}
+
+fn serve<const N: usize>(
+    directory: &TempDir,
+    listen: &str,
+    more: [&OsStr; N],
+) -> anyhow::Result<Child> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.args(["serve", "--json", "--listen", listen, "--portal", ANY_PORT]).args(more);
+    command.arg("--data").arg(directory.path().join("data")).env("RUST_LOG", "warn");
+    command
+        .stdout(Stdio::piped())
+        .kill_on_drop(true)
+        .spawn()
+        .context("cannot start the private manager")
+}
+
 impl Private {
     fn spawn(site_file: &str) -> anyhow::Result<Self> {
-        let directory = tempfile::Builder::new().prefix("eridis-bench-").tempdir()?;
+        let directory = scratch()?;
         let site = directory.path().join("site.toml");
         std::fs::write(&site, site_file)?;
-        let process = Command::new(std::env::current_exe()?)
-            .args([
-                "serve",
-                "--json",
-                "--listen",
-                "127.0.0.1:0",
-                "--portal",
-                "127.0.0.1:0",
-                "--config",
-            ])
-            .arg(site)
-            .arg("--data")
-            .arg(directory.path().join("data"))
-            .env("RUST_LOG", "warn")
-            .stdout(Stdio::piped())
-            .spawn()
-            .context("cannot start the private manager")?;
+        let process = serve(&directory, ANY_PORT, ["--config".as_ref(), site.as_os_str()])?;
+        Ok(Self::of(process, directory))
+    }
+
+    /// A further replica of a site. It is killed when it is dropped.
+    pub async fn join(invitation: &str) -> anyhow::Result<Self> {
+        let directory = scratch()?;
+        let process = serve(&directory, ANY_PORT, ["--join", invitation].map(OsStr::new))?;
+        let mut replica = Self::of(process, directory);
+        replica.wait_for_start().await.map(|()| replica)
+    }
+
+    pub async fn kill(&mut self) -> anyhow::Result<()> {
+        Ok(self.process.kill().await?)
+    }
+
+    pub async fn start_again(&mut self) -> anyhow::Result<()> {
+        self.process = serve(&self.directory, &self.address, [])?;
+        self.wait_for_start().await
+    }
+
+    fn of(process: Child, directory: TempDir) -> Self {
         let (address, portal, link, token) = Default::default();
-        Ok(Self { process, directory, address, portal, link, token })
+        Self { process, directory, address, portal, link, token }
     }
 
     async fn wait_for_start(&mut self) -> anyhow::Result<()> {
         let output = BufReader::new(self.process.stdout.take().expect("it was piped"));
         let said = output.lines().next_line().await?.context("the private manager ended")?;
         let Started { address, portal, link } = serde_json::from_str(&said)?;
-        let (portal, link) = portal.zip(link).context("the private manager has no portal")?;
+        let (portal, link) =
+            (portal.context("the private manager has no portal")?, link.unwrap_or_default());
         (self.address, self.portal, self.link) = (address.to_string(), portal.to_string(), link);
         self.token = client::admin_token(&self.path("data"))?;
         Ok(())

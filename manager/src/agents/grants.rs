@@ -139,6 +139,7 @@ impl Grantor {
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             let changed = tokio::select! {
+                biased;
                 changed = roster.changed() => {
                     changed.map_err(|_| Failure::Stopping)?;
                     roster.mark_changed();

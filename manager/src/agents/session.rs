@@ -9,9 +9,10 @@ use eridis_proto::v1::{
     AccessMode, AccessStatus, AgentReport, AttendRequest, AttendResponse, GrantStatus, NodeAgenda,
     Order,
 };
+use futures::{Stream, StreamExt};
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
-use tonic::{Status, Streaming};
+use tonic::Status;
 
 use super::{Agents, Enrolled, Pending, outcomes, troubles};
 
@@ -49,9 +50,13 @@ impl Agents {
         self,
         agent: Arc<Enrolled>,
         enforces_access: bool,
-        up: Streaming<AttendRequest>,
+        up: impl Stream<Item = Result<AttendRequest, Status>> + Unpin,
         down: mpsc::Sender<Result<AttendResponse, Status>>,
     ) -> Ended {
+        // So that a deposed leader's agenda never follows that of its successor.
+        if self.0.writer.run(|_| Ok(())).await.is_err() {
+            return Ended::Gone;
+        }
         let (line, orders) = mpsc::channel(WAITING_ORDERS);
         let agenda_changed = Arc::new(Notify::new());
         let mut session = Session {
@@ -86,7 +91,7 @@ impl Agents {
 impl Session {
     async fn serve(
         &mut self,
-        mut up: Streaming<AttendRequest>,
+        mut up: impl Stream<Item = Result<AttendRequest, Status>> + Unpin,
         mut orders: mpsc::Receiver<Pending>,
     ) -> Result<std::convert::Infallible, Ended> {
         let mut deadline = Instant::now() + LONGEST_SILENCE;
@@ -104,9 +109,9 @@ impl Session {
                 () = self.agenda_changed.notified() => self.new_agenda().map(|agenda| {
                     AttendResponse { agenda: Some(agenda), ..<_>::default() }
                 }),
-                request = up.message() => {
+                request = up.next() => {
                     deadline = Instant::now() + LONGEST_SILENCE;
-                    self.receive(request.ok().flatten().ok_or(Ended::Gone)?).await
+                    self.receive(request.and_then(Result::ok).ok_or(Ended::Gone)?).await
                 }
                 () = sleep_until(deadline) => return Err(Ended::Gone),
             };

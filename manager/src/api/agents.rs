@@ -85,9 +85,13 @@ impl AttendanceService for Api {
         let (down, responses) = mpsc::channel(WAITING_RESPONSES);
         let session = self.agents.clone().attend(agent, hello.enforces_access, up, down.clone());
         let stop = stopped(self.stop.clone());
+        let replica = self.writer.term().replica().clone();
+        let known = replica.view().addresses.clone();
         tokio::spawn(async move {
             let last_word = tokio::select! {
                 () = stop => status::stream_stopped(),
+                // The agent learns of the replicas when it connects.
+                _ = replica.until(|view| view.addresses != known) => status::replicas_changed(),
                 ended = session => match ended {
                     Ended::Gone => return,
                     Ended::Revoked => status::not_an_agent(),

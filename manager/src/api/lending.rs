@@ -1,7 +1,7 @@
 //! `LendingService`.
 
-use eridis_engine::federation::{Answer, FederationCommand, LoanKey, Message, Report};
-use eridis_engine::{Actor, Command, PeerName};
+use eridis_engine::federation::{Answer, LoanKey, Message, Report};
+use eridis_engine::{Actor, PeerName};
 use eridis_proto::v1::lending_service_server::LendingService;
 use eridis_proto::v1::{ExchangeRequest, ExchangeResponse};
 use tonic::{Request, Response};
@@ -27,16 +27,7 @@ impl LendingService for Api {
             Message::Inspect(key) => inspected = Some(key),
             Message::Preview { .. } | Message::Order(_) | Message::Report(_) => {}
         }
-        let (actor, home) = (caller.actor(), caller.name.clone());
-        let answered = self.writer.run(move |ledger| {
-            let receive = FederationCommand::Receive(message.clone());
-            ledger.execute(&actor, Command::Federation(receive))?;
-            Ok(ledger.ponder(|state, now| state.answer(now, &home, &message))??)
-        });
-        let mut answer = match answered.await {
-            Err(Failure::Refused(refusal)) => Answer::Refused(refusal.to_string()),
-            answered => answered?,
-        };
+        let mut answer = self.federation.receive(caller.name.clone(), message).await?;
         if let Answer::Report(report) = &mut answer {
             self.federation.add_entrance(&caller.name, report);
             if let Some(key) = inspected {

@@ -29,6 +29,7 @@ mod peers;
 mod power;
 mod presence;
 mod profiles;
+mod replicas;
 mod reservations;
 mod rows;
 mod runs;
@@ -56,6 +57,7 @@ mod watching;
 use std::sync::Arc;
 
 use eridis_engine::Inventory;
+use eridis_proto::v1::admission_service_server::AdmissionServiceServer;
 use eridis_proto::v1::agent_service_server::AgentServiceServer;
 use eridis_proto::v1::attendance_service_server::AttendanceServiceServer;
 use eridis_proto::v1::audit_service_server::AuditServiceServer;
@@ -73,6 +75,7 @@ use eridis_proto::v1::peer_service_server::PeerServiceServer;
 use eridis_proto::v1::power_service_server::PowerServiceServer;
 use eridis_proto::v1::presence_service_server::PresenceServiceServer;
 use eridis_proto::v1::profile_service_server::ProfileServiceServer;
+use eridis_proto::v1::replica_service_server::ReplicaServiceServer;
 use eridis_proto::v1::reservation_service_server::ReservationServiceServer;
 use eridis_proto::v1::run_service_server::RunServiceServer;
 use eridis_proto::v1::sharing_service_server::SharingServiceServer;
@@ -101,6 +104,7 @@ use crate::federation::Federation;
 use crate::notices::Notices;
 use crate::peers::{PeerGuard, Peers, SiteGuard};
 use crate::reconciler::Reconciler;
+use crate::replicas::Admission;
 use crate::runs::Files;
 use crate::sign_in::SignIn;
 use crate::signals::Signals;
@@ -113,6 +117,7 @@ type Reply<T> = Result<Response<T>, Status>;
 
 #[derive(Clone)]
 struct Api {
+    admission: Admission,
     writer: Writer,
     issuer: Arc<Issuer>,
     sign_in: SignIn,
@@ -147,6 +152,7 @@ pub async fn routes(
     let agent_guard = AgentGuard(agents.clone());
     let peer_guard = PeerGuard(peers.clone());
     let api = Api {
+        admission: Admission::new(writer.clone(), issuer.clone()),
         writer,
         issuer,
         sign_in,
@@ -162,6 +168,10 @@ pub async fn routes(
         stop,
     };
     let agents = AgentServiceServer::new(api.clone());
+    let admission = AdmissionServiceServer::new(api.clone())
+        .max_decoding_message_size(sign_in::LARGEST_REQUEST);
+    let replicas =
+        ReplicaServiceServer::new(api.clone()).max_decoding_message_size(LARGEST_REQUEST);
     let attendance = AttendanceServiceServer::new(api.clone());
     let energy = EnergyServiceServer::new(api.clone());
     let lending = LendingServiceServer::new(api.clone())
@@ -214,6 +224,7 @@ pub async fn routes(
         eridis_proto::v1::profile_service_server::SERVICE_NAME,
         eridis_proto::v1::power_service_server::SERVICE_NAME,
         eridis_proto::v1::presence_service_server::SERVICE_NAME,
+        eridis_proto::v1::replica_service_server::SERVICE_NAME,
         eridis_proto::v1::reservation_service_server::SERVICE_NAME,
         eridis_proto::v1::run_service_server::SERVICE_NAME,
         eridis_proto::v1::task_service_server::SERVICE_NAME,
@@ -255,6 +266,8 @@ pub async fn routes(
         .add_service(InterceptedService::new(network, guard.clone()))
         .add_service(InterceptedService::new(lending, peer_guard))
         .add_service(presence)
+        .add_service(admission)
+        .add_service(InterceptedService::new(replicas, guard.clone()))
         .add_service(InterceptedService::new(power, guard.clone()))
         .add_service(InterceptedService::new(reservations, guard.clone()))
         .add_service(InterceptedService::new(inventory, guard.clone()))

@@ -9,6 +9,7 @@ use tonic::{Request, Response};
 
 use super::{Api, Reply};
 use crate::error::Failure;
+use crate::replicas::Relayed;
 use crate::sign_in::{Denial, visitor};
 
 /// Anyone may call, so nothing large is read.
@@ -82,6 +83,7 @@ impl SignInService for Api {
 impl Api {
     pub(super) fn address_of<T>(&self, request: &Request<T>, forwarded_for: &[String]) -> IpAddr {
         let peer = request.remote_addr().map_or(Ipv4Addr::UNSPECIFIED.into(), |peer| peer.ip());
+        let peer = request.extensions().get::<Relayed>().map_or(peer, |caller| caller.address);
         visitor(peer, forwarded_for, &self.inventory().site().sign_in.proxies)
     }
 }

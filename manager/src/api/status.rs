@@ -10,6 +10,7 @@ use tonic::{Code, Status};
 
 use super::views;
 use crate::error::Failure;
+use crate::replicas::ReplicaRefusal;
 use crate::runs::FileFault;
 use crate::sign_in::Denial;
 
@@ -151,6 +152,10 @@ pub fn lagged(missed: u64) -> Status {
     status(Code::Aborted, "WATCH_LAGGED", message, None)
 }
 
+pub fn replicas_changed() -> Status {
+    status(Code::Unavailable, "REPLICAS_CHANGED", "the site's replicas have changed", None)
+}
+
 pub fn stream_stopped() -> Status {
     status(
         Code::Unavailable,
@@ -202,11 +207,21 @@ fn denial_code(denial: &Denial) -> Code {
     }
 }
 
+fn replica_code(refusal: &ReplicaRefusal) -> Code {
+    match refusal {
+        ReplicaRefusal::UnknownReplica => Code::NotFound,
+        ReplicaRefusal::BadInvitation => Code::PermissionDenied,
+        ReplicaRefusal::ReplicasChanging => Code::Unavailable,
+        _ => Code::FailedPrecondition,
+    }
+}
+
 impl From<Failure> for Status {
     fn from(failure: Failure) -> Self {
         let (code, reason) = match &failure {
             Failure::Refused(refusal) => (code(refusal), refusal.reason()),
             Failure::Denied(denial) => (denial_code(denial), denial.into()),
+            Failure::Replicas(refusal) => (replica_code(refusal), refusal.into()),
             Failure::SiteChanged => (Code::Aborted, "SITE_CHANGED"),
             Failure::DiskFull => (Code::ResourceExhausted, "DISK_FULL"),
             Failure::ClockInDoubt => (Code::Unavailable, "CLOCK_IN_DOUBT"),

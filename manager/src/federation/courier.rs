@@ -29,6 +29,7 @@ impl Federation {
         let (mut rounds, mut busy) = (FuturesUnordered::new(), BTreeSet::new());
         loop {
             tokio::select! {
+                biased;
                 Some(site) = rounds.next() => {
                     busy.remove(&site);
                     continue;

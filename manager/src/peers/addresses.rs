@@ -4,6 +4,8 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use itertools::Itertools;
 
+use crate::replicas::View;
+
 /// A peer tries them all at once. A wrong one is harmless, since it cannot prove who it is.
 pub const MOST: usize = 8;
 
@@ -20,6 +22,12 @@ pub fn of(listening: SocketAddr) -> Vec<String> {
     ips.into_iter().map(|ip| SocketAddr::new(ip, listening.port()).to_string()).collect()
 }
 
+/// `own`, and those of the other replicas, each of which gets a place before `own` gets a second.
+pub fn with(own: Vec<String>, replicas: &View) -> Vec<String> {
+    let all = own.iter().take(1).chain(&replicas.addresses).chain(&own);
+    all.unique().take(MOST).cloned().collect()
+}
+
 fn of_host(with_ipv6: bool) -> Vec<IpAddr> {
     let interfaces = if_addrs::get_if_addrs().unwrap_or_default().into_iter();
     let outward = interfaces.filter(|it| !it.is_loopback() && !it.is_link_local());
@@ -34,7 +42,7 @@ pub fn loopback_warning(addresses: &[String]) -> Option<String> {
         |address: &String| address.parse().ok().filter(|it: &SocketAddr| it.ip().is_loopback());
     let sockets: Vec<SocketAddr> = addresses.iter().map(on_loopback).collect::<Option<_>>()?;
     Some(format!(
-        "only its own host can reach a manager on loopback; for a peer on another host, restart \
+        "only its own host can reach a manager on loopback; for one on another host, restart \
          it with --listen 0.0.0.0:{}",
         sockets.first()?.port()
     ))

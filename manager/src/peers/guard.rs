@@ -1,6 +1,6 @@
 //! Which site made a call. It is asked of every call, so an open connection outlives no removal.
 
-use eridis_engine::{Actor, PeerName, SiteId};
+use eridis_engine::{PeerName, SiteId};
 use eridis_proto::errors;
 use eridis_proto::token::sha256;
 use tonic::service::Interceptor;
@@ -9,6 +9,7 @@ use tonic::{Code, Request, Status};
 use super::fault::{CLOCK, REMOVED, STRANGER, VERSION, clock_problem};
 use super::link::{PROTOCOL_HEADER, TIME_HEADER};
 use super::{PROTOCOL, Peers};
+use crate::replicas::Relayed;
 
 /// A site that has proved who it is, and may be anyone.
 #[derive(Clone)]
@@ -34,10 +35,6 @@ pub struct PeerCaller {
 }
 
 impl PeerCaller {
-    pub fn actor(&self) -> Actor {
-        Actor::Peer(self.name.clone())
-    }
-
     /// For a call that agrees on a time. Giving capacity back must work whatever the clocks say.
     pub fn check_clock(&self) -> Result<(), Status> {
         let refuse = |problem| errors::status(Code::FailedPrecondition, CLOCK, problem, None);
@@ -62,6 +59,7 @@ impl Interceptor for PeerGuard {
 fn site_of(request: &Request<()>) -> Result<SiteId, Status> {
     // The handshake has checked that the second certificate signed the first.
     let authority = request.peer_certs().and_then(|chain| Some(sha256(chain.get(1)?)));
+    let authority = request.extensions().get::<Relayed>().map_or(authority, |caller| caller.site);
     let authority = authority.ok_or_else(|| {
         let message = "this call is for other sites' managers, which show a certificate";
         errors::status(Code::Unauthenticated, "NO_CERTIFICATE", message.into(), None)

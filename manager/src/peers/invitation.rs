@@ -7,7 +7,18 @@ use eridis_formats::site::manager_address;
 
 use super::addresses;
 
-const PREFIX: &str = "eridis-peer-";
+/// How it begins, and what to say of a word that does not.
+#[derive(Clone, Copy)]
+pub struct Kind(&'static str, &'static str);
+
+pub const PEER_INVITATION: Kind = Kind(
+    "eridis-peer-",
+    "this is not an invitation; `eridis peer invite` prints one, at the other site",
+);
+pub const REPLICA_INVITATION: Kind = Kind(
+    "eridis-replica-",
+    "this is not an invitation for a replica; `eridis replica invite` prints one",
+);
 
 pub struct Invitation {
     pub site: SiteId,
@@ -16,18 +27,16 @@ pub struct Invitation {
 }
 
 impl Invitation {
-    pub fn to_text(&self) -> String {
+    pub fn to_text(&self, Kind(prefix, _): Kind) -> String {
         let words = format!("{},{}", self.secret, self.addresses.join(","));
         let body = [&self.site.0, words.as_bytes()].concat();
         let checked = [&crc32fast::hash(&body).to_be_bytes()[..], &body].concat();
-        format!("{PREFIX}{}", BASE64_URL_SAFE_NO_PAD.encode(checked))
+        format!("{prefix}{}", BASE64_URL_SAFE_NO_PAD.encode(checked))
     }
 
     /// Takes it as it is pasted: in quotes, after its command, or wrapped by a mail program.
-    pub fn parse(pasted: &str) -> Result<Self, &'static str> {
-        let (_, rest) = pasted.split_once(PREFIX).ok_or(
-            "this is not an invitation; `eridis peer invite` prints one, at the other site",
-        )?;
+    pub fn parse(pasted: &str, Kind(prefix, other): Kind) -> Result<Self, &'static str> {
+        let (_, rest) = pasted.split_once(prefix).ok_or(other)?;
         let word: String =
             rest.trim_end().trim_end_matches(['"', '\'']).split_whitespace().collect();
         Self::decode(&word).ok_or("the invitation is cut short or mistyped; copy it again, whole")

@@ -10,7 +10,7 @@ use tonic::{Code, Status};
 
 use super::fault::quote;
 use super::greeting::{introduce, regard};
-use super::invitation::Invitation;
+use super::invitation::{Invitation, PEER_INVITATION};
 use super::link::Link;
 use super::{PeerFault, Peers, addresses, record, revoked};
 use crate::api::status;
@@ -49,7 +49,11 @@ impl Peers {
             Ok(ledger.now() + valid_for)
         });
         let expires = made.await?;
-        Ok(Invited { invitation: invitation.to_text(), addresses: invitation.addresses, expires })
+        Ok(Invited {
+            invitation: invitation.to_text(PEER_INVITATION),
+            addresses: invitation.addresses,
+            expires,
+        })
     }
 
     /// The inviter commits first. If its reply is lost, the same call completes the link.
@@ -59,8 +63,8 @@ impl Peers {
         pasted: &str,
         name: Option<PeerName>,
     ) -> Result<Joined, Status> {
-        let Invitation { site: id, secret, addresses } =
-            Invitation::parse(pasted).map_err(|problem| status::invalid("invitation", problem))?;
+        let Invitation { site: id, secret, addresses } = Invitation::parse(pasted, PEER_INVITATION)
+            .map_err(|problem| status::invalid("invitation", problem))?;
         let card = Card { id, site_name: String::new(), addresses };
         let (asker, link) =
             (actor.clone(), PeerCommand::Link { card: card.clone(), name: name.clone() });

@@ -1,6 +1,6 @@
 //! Other sites' managers: who they are, and a warm, mutually authenticated channel to each.
 
-mod addresses;
+pub mod addresses;
 mod certificates;
 mod fault;
 mod greeting;
@@ -24,6 +24,7 @@ pub use self::addresses::loopback_warning;
 pub use self::certificates::AnySite;
 pub use self::fault::PeerFault;
 pub use self::guard::{PeerCaller, PeerGuard, SiteCaller, SiteGuard};
+pub use self::invitation::{Invitation, REPLICA_INVITATION};
 use self::link::Link;
 pub use self::link::{Health, PeerTransport};
 pub use self::roll::Roll;
@@ -115,6 +116,7 @@ impl Peers {
             Some(given) => vec![given.clone()],
             None => addresses::of(self.0.listening),
         };
+        let addresses = addresses::with(addresses, &self.0.writer.term().replica().view());
         Card { id: self.0.id, site_name: site.name.clone(), addresses }
     }
 

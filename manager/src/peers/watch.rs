@@ -21,7 +21,9 @@ impl Peers {
         let mut roster = self.0.writer.roster_changes();
         let (mut before, mut site_before) = (Arc::<Roll>::default(), Arc::default());
         let (mut tasks, mut greeters) = (JoinSet::new(), HashMap::<SiteId, AbortHandle>::new());
+        let (replica, mut replicas_before) = (self.0.writer.term().replica(), Vec::new());
         loop {
+            let replicas = replica.view().addresses.clone();
             let (roll, site) = {
                 let roster = roster.borrow_and_update();
                 (roster.peers.clone(), roster.inventory.clone())
@@ -33,8 +35,9 @@ impl Peers {
 
             // Whoever approved a site introduces it. If all who hear of it did, each join would
             // cost the square of the federation's size.
-            let is_news =
-                !Arc::ptr_eq(&site, &site_before) || !approved(&roll).eq(approved(&before));
+            let is_news = !Arc::ptr_eq(&site, &site_before)
+                || !approved(&roll).eq(approved(&before))
+                || replicas != replicas_before;
             for (name, peer) in roll.linked() {
                 let id = peer.card.id;
                 if greeters.contains_key(&id) && (is_news || before.listed.get(name) != Some(peer))
@@ -44,9 +47,10 @@ impl Peers {
                 let greeter = || tasks.spawn(self.clone().keep_greeting(name.clone(), id));
                 greeters.entry(id).or_insert_with(greeter);
             }
-            (before, site_before) = (roll, site);
-            if roster.changed().await.is_err() {
-                return;
+            (before, site_before, replicas_before) = (roll, site, replicas);
+            tokio::select! {
+                changed = roster.changed() => if changed.is_err() { return },
+                _ = replica.until(|view| view.addresses != replicas_before) => {}
             }
         }
     }

@@ -8,7 +8,7 @@ use eridis_engine::{Depth, NodeId};
 use eridis_proto::v1::{RelayWakeOrder, SleepOrder, order};
 use futures::future::{OptionFuture, join_all};
 use tokio::net::TcpStream;
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::Reconciler;
 use super::machine::{Call, Outcome, Sleep};
@@ -16,11 +16,33 @@ use super::wiring::{Wiring, is_never_off, real_driver};
 use crate::agents::OrderError;
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
+/// The least time that an order to switch off has to get out.
+const SHORTEST_LIFE: Duration = Duration::from_secs(10);
 /// One relay may be cut off, and a second packet does no harm.
 const RELAYS: usize = 2;
 
 impl Reconciler {
-    pub(super) async fn perform(&self, wiring: &Wiring, call: Call) -> Outcome {
+    /// Only the leader makes a call. One that switches off also lapses before a booking can have the
+    /// node again, which a process that was frozen on the way would otherwise not know.
+    pub(super) async fn perform_in_time(
+        &self,
+        wiring: &Wiring,
+        call: Call,
+        decided: Instant,
+    ) -> Outcome {
+        let lapses = matches!(call, Call::ShutDown | Call::Cut);
+        let boot = self.fleet().inventory.class(wiring.node).map(|it| it.profile.boot.length.0);
+        let life = SHORTEST_LIFE.max(Duration::from_secs(boot.unwrap_or(0).unsigned_abs()));
+        tokio::select! {
+            biased;
+            () = sleep_until(decided + life), if lapses => {
+                Outcome::Failed("the order did not get out in time".into())
+            }
+            outcome = self.0.writer.while_leading(self.perform(wiring, call)) => outcome,
+        }
+    }
+
+    async fn perform(&self, wiring: &Wiring, call: Call) -> Outcome {
         let Some(switch) = wiring.switch() else { return Outcome::Refused("no switch".into()) };
         let sent = match call {
             Call::Look { read, probe } => {

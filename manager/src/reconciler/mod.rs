@@ -37,7 +37,7 @@ pub struct Reconciler(Arc<Shared>);
 struct Shared {
     writer: Writer,
     agents: Agents,
-    drivers: Drivers,
+    drivers: Arc<Drivers>,
     /// The writer's jobs lock it, so it is never held while waiting for one.
     fleet: Mutex<Fleet>,
     stand_ins: tokio::sync::Mutex<StandIns>,
@@ -47,7 +47,11 @@ struct Shared {
 }
 
 impl Reconciler {
-    pub async fn load(writer: Writer, agents: Agents, drivers: Drivers) -> Result<Self, Failure> {
+    pub async fn load(
+        writer: Writer,
+        agents: Agents,
+        drivers: Arc<Drivers>,
+    ) -> Result<Self, Failure> {
         let loading = writer.run_then(
             |ledger| Ok(ledger.now()),
             |now, outlet| Ok(Fleet::new(PowerLog::new(outlet.store.power_log()?), now)),

@@ -8,6 +8,7 @@ use eridis_engine::{NodeId, NodeSet};
 use futures::FutureExt;
 use tokio::sync::broadcast::error::TryRecvError;
 use tokio::task::JoinSet;
+use tokio::time::Instant;
 
 use super::Reconciler;
 use super::machine::Outcome;
@@ -49,6 +50,7 @@ impl Reconciler {
         loop {
             let mut heard = Vec::new();
             tokio::select! {
+                biased;
                 changed = plan.changed() => if changed.is_err() { return },
                 Ok(id) = reports.recv() => heard.push(id),
                 Some(Ok(done)) = turns.calls.join_next() => heard.push(turns.finish(done)),
@@ -119,12 +121,14 @@ impl Loop {
                 let is_current = Arc::ptr_eq(&fleet.inventory, ledger.state().inventory());
                 Ok(is_current.then(|| fleet.turn(ledger, &reconciler.0.agents, &slice)))
             };
+            let decided = Instant::now();
             let Some(calls) = writer.run(turn).await? else { break };
             self.due = rest;
             for (wiring, call) in calls {
                 let reconciler = self.reconciler.clone();
                 self.calls.spawn(async move {
-                    let done = AssertUnwindSafe(reconciler.perform(&wiring, call)).catch_unwind();
+                    let call = reconciler.perform_in_time(&wiring, call, decided);
+                    let done = AssertUnwindSafe(call).catch_unwind();
                     let crashed = |_| Outcome::Failed("the driver met a fault of its own".into());
                     let outcome = done.await.unwrap_or_else(crashed);
                     (wiring, outcome)

@@ -60,7 +60,7 @@ struct Inner {
     writer: Writer,
     issuer: Arc<Issuer>,
     /// The portal that runs in this process, if any.
-    own_portal: OnceLock<String>,
+    own_portal: Arc<OnceLock<String>>,
     port: u16,
     hasher: Hasher,
     attempts: Attempts,
@@ -93,8 +93,13 @@ impl From<Issued> for Session {
 
 impl SignIn {
     /// `port` is the API's.
-    pub fn new(writer: Writer, issuer: Arc<Issuer>, port: u16) -> Self {
-        let (own_portal, hasher, attempts, password_lanes, oidc_lanes, approvals) = <_>::default();
+    pub fn new(
+        writer: Writer,
+        issuer: Arc<Issuer>,
+        port: u16,
+        own_portal: Arc<OnceLock<String>>,
+    ) -> Self {
+        let (hasher, attempts, password_lanes, oidc_lanes, approvals) = <_>::default();
         Self(Arc::new(Inner {
             writer,
             issuer,
@@ -110,10 +115,6 @@ impl SignIn {
 
     pub fn port(&self) -> u16 {
         self.0.port
-    }
-
-    pub fn set_portal(&self, url: String) {
-        self.0.own_portal.get_or_init(|| url);
     }
 
     /// Empty if it is not known.

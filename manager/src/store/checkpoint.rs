@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::tree::Records;
-use super::{JOURNAL, Store, encode, key, numbered};
+use super::{Store, encode, index_of, key, numbered};
 use crate::Error;
 
 /// The journal index that the checkpoint stands for.
@@ -43,7 +43,7 @@ impl Snapshot {
 }
 
 impl Store {
-    /// Replaces the journal with `snapshot`, which was taken after its last entry. It is one batch,
+    /// Stores `snapshot`, which was taken after the last entry that was applied. It is one batch,
     /// so a crash leaves either the old checkpoint with its journal or the new one.
     pub fn checkpoint(&mut self, snapshot: Snapshot) -> Result<(), Error> {
         let Checkpoint { core, site, names, nodes, requests } = snapshot.base;
@@ -55,13 +55,13 @@ impl Store {
         for (id, reservation) in &snapshot.changed {
             self.put(&key(LIVE, id.0), reservation.as_ref())?;
         }
-        let index = self.index;
+        let index = index_of(self.applied);
         self.put(MARKER, Some(&index))?;
-        self.tree.replace(JOURNAL, &Records::new())?;
+        self.stage_checkpointed(index)?;
         self.tree.commit()
     }
 
-    pub(super) fn checkpoint_index(&self) -> Result<u64, Error> {
+    pub fn checkpoint_index(&self) -> Result<u64, Error> {
         Ok(self.get(MARKER)?.unwrap_or(0))
     }
 
@@ -81,7 +81,7 @@ impl Store {
         self.values(numbered(LIVE, 0)).process_results(|live| State::restore(checkpoint, live))
     }
 
-    fn put(&mut self, key: &[u8], value: Option<&impl Serialize>) -> Result<(), Error> {
+    pub(super) fn put(&mut self, key: &[u8], value: Option<&impl Serialize>) -> Result<(), Error> {
         self.tree.replace(key, &Records::from_iter(value.map(|value| (key.into(), encode(value)))))
     }
 

@@ -2,6 +2,8 @@
 
 mod audit;
 mod checkpoint;
+mod commit;
+mod journal;
 mod output;
 mod power_log;
 mod pruning;
@@ -9,23 +11,24 @@ mod tree;
 
 use std::borrow::Cow;
 use std::fs::File;
-use std::io::Read;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use eridis_engine::{Amendment, Event, Reservation, ReservationId, Time};
+use eridis_engine::{Reservation, ReservationId, Time};
 use itertools::Itertools;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::checkpoint::Snapshot;
+pub use self::commit::Commit;
+pub use self::journal::{Group, index_of};
 pub use self::tree::{Export, Record, Records, Tree, is_valid_key};
 use crate::directory::{self, Directory};
+use crate::replicas::LogId;
+use crate::tls::Authority;
 use crate::{Error, Retention};
 
 // The first byte of a key says what its record is. The modules above have their own.
-const JOURNAL: &[u8] = b"j";
 const ARCHIVE: &[u8] = b"a";
 const ARCHIVE_BY_OWNER: &[u8] = b"o";
 const ARCHIVE_BY_END: &[u8] = b"e";
@@ -33,28 +36,10 @@ const AUTHORITY: &[u8] = b"t";
 
 const WITNESS_FILE: &str = "committed";
 
-/// Events with their times, encoded one after another.
-#[derive(Default)]
-pub struct Entry(Vec<u8>);
-
-impl Entry {
-    pub fn push(&mut self, at: Time, event: &Event) {
-        encode_into(&mut self.0, &(at, event));
-    }
-
-    pub fn append(&mut self, mut later: Self) {
-        self.0.append(&mut later.0);
-    }
-
-    pub fn len(&self) -> usize {
-        self.0.len()
-    }
-}
-
 pub struct Store {
     tree: Tree,
-    /// That of the last journal entry. Each entry was decided on the one before it.
-    index: u64,
+    /// The last journal entry that the other records show.
+    applied: Option<LogId>,
     /// Holds an index that was once committed. sled takes a damaged log for one that a crash cut
     /// short, and would otherwise lose the rest in silence.
     witness: File,
@@ -69,56 +54,34 @@ impl Store {
         let witness = directory::private().open(&path).map_err(Error::file(&path))?;
         let mut store = Self {
             tree: Tree::open(directory.clone(), &directory.store())?,
-            index: 0,
+            applied: None,
             witness,
             audited: 0,
             retention,
         };
         store.tree.verify()?;
-        store.index = store.checkpoint_index()?;
-        store.audited = store.count_audited()?;
+        store.load()?;
+        store.check_witness()?;
         Ok(store)
     }
 
-    /// Gives `apply` each event after the checkpoint, and returns the journal's size in bytes.
-    pub fn replay(&mut self, mut apply: impl FnMut(Time, Event)) -> Result<usize, Error> {
-        let damaged = |cause: String| self.tree.directory().damaged(cause);
-        let mut size = 0;
-        for record in self.tree.range(numbered(JOURNAL, 0)) {
-            let (key, entry) = record?;
-            self.index += 1;
-            if key != self::key(JOURNAL, self.index) {
-                return Err(damaged(format!("journal entry {} is missing", self.index)));
-            }
-            size += entry.len();
-            let mut rest = entry.as_slice();
-            while !rest.is_empty() {
-                let (at, event) = rmp_serde::from_read(&mut rest)
-                    .map_err(|cause| damaged(format!("journal entry {}: {cause}", self.index)))?;
-                apply(at, event);
-            }
-        }
-        let mut bytes = [0; 8];
-        let witnessed =
-            self.witness.read_exact(&mut bytes).map_or(0, |()| u64::from_be_bytes(bytes));
-        if self.index < witnessed {
-            let found = self.index;
-            return Err(damaged(format!("it has only {found} of its {witnessed} commits")));
-        }
-        Ok(size)
+    fn load(&mut self) -> Result<(), Error> {
+        self.applied = self.stored_applied()?;
+        self.audited = self.count_audited()?;
+        Ok(())
     }
 
-    /// Adds `entry` to the journal, and to the archive what it closes and amends.
-    pub fn commit<'a>(
-        &mut self,
-        entry: &Entry,
-        closed: impl Iterator<Item = &'a Reservation>,
-        amendments: impl Iterator<Item = (ReservationId, Amendment)>,
-    ) -> Result<(), Error> {
-        self.index += 1;
-        self.tree.insert(&key(JOURNAL, self.index), &entry.0);
-        let mut amendments = amendments.into_group_map();
-        let closed = closed.collect_vec();
+    pub fn directory(&self) -> &Arc<Directory> {
+        self.tree.directory()
+    }
+
+    /// Stages what `commit` adds to the logs, and what it closes and amends.
+    fn stage(&mut self, commit: &Commit) -> Result<(), Error> {
+        self.stage_power_log(&commit.power_log)?;
+        self.stage_audit(&commit.audit)?;
+        self.stage_outputs(&commit.outputs)?;
+        let mut amendments = commit.amendments.iter().cloned().into_group_map();
+        let closed = commit.closed.iter().map(Arc::as_ref).collect_vec();
         // An amendment could otherwise bring back part of a record that is removed.
         self.prune_archive(&closed, amendments.is_empty())?;
         for reservation in closed {
@@ -138,14 +101,7 @@ impl Store {
             let key = key(ARCHIVE, id.0);
             self.tree.replace(&key, &[(key.clone(), encode(&over))].into())?;
         }
-        self.tree.commit()?;
-        // Not synced: a witness that lags, or that a power cut lost, only proves less.
-        let witnessed = self.witness.write_all_at(&self.index.to_be_bytes(), 0);
-        witnessed.map_err(Error::file(self.tree.directory().path()))
-    }
-
-    pub fn export(&mut self) -> Export {
-        self.tree.export()
+        Ok(())
     }
 
     pub fn archived(&self, id: ReservationId) -> Result<Option<Reservation>, Error> {
@@ -202,18 +158,13 @@ impl Store {
         found.ok_or_else(|| self.tree.directory().damaged("an archived reservation is missing"))
     }
 
-    /// The site's certificate authority, which `make` makes the first time.
-    pub fn authority<T: Serialize + DeserializeOwned>(
-        &mut self,
-        make: impl FnOnce() -> Result<T, Error>,
-    ) -> Result<T, Error> {
-        if let Some(authority) = self.get(AUTHORITY)? {
-            return Ok(authority);
-        }
-        let authority = make()?;
-        self.tree.insert(AUTHORITY, &encode(&authority));
-        self.tree.commit()?;
-        Ok(authority)
+    /// `None` until a site is made or joined.
+    pub fn authority(&self) -> Result<Option<Authority>, Error> {
+        self.get(AUTHORITY)
+    }
+
+    pub fn stage_authority(&mut self, authority: &Authority) -> Result<(), Error> {
+        self.put(AUTHORITY, Some(authority))
     }
 
     fn get<T: DeserializeOwned>(&self, key: &[u8]) -> Result<Option<T>, Error> {

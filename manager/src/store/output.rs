@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use eridis_engine::ReservationId;
+use serde_bytes::ByteBuf;
 
 use super::tree::Records;
 use super::{Store, encode, key};
@@ -19,7 +20,7 @@ const CUT: &[u8] = b"\n[...]\n";
 
 impl Store {
     /// Stages `outputs` for the next commit. Only the first of a reservation counts.
-    pub fn stage_outputs(&mut self, outputs: &[(ReservationId, Vec<u8>)]) -> Result<(), Error> {
+    pub fn stage_outputs(&mut self, outputs: &[(ReservationId, ByteBuf)]) -> Result<(), Error> {
         if outputs.is_empty() {
             return Ok(());
         }

@@ -1,30 +1,30 @@
-//! The only code that touches sled, with the rules that make sled safe against a power cut.
-//!
-//! sled never syncs the files in which it keeps pages above 128 KiB, so records are cut into chunks
-//! too small to make such a page. Its `flush` does not sync, so each commit does.
+//! Records in sled, which never syncs the files in which it keeps pages above 128 KiB. So records
+//! are cut into chunks too small to make such a page.
 
+#[cfg(not(test))]
+mod disk;
 mod export;
 
 use std::collections::{BTreeMap, HashMap};
-use std::fs::{self, File};
 use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 use sled::IVec;
 
+use self::disk::Disk;
 pub use self::export::Export;
 use self::export::Overwritten;
 use crate::Error;
-use crate::directory::{self, Directory};
+use crate::directory::Directory;
+#[cfg(test)]
+use crate::simulated::disk;
 
 const CHUNK: usize = 4096;
 const LONGEST_KEY: usize = 256;
 /// A chunk's key is its record's, followed by its number.
 const NUMBER: usize = size_of::<u32>();
-const CACHE: u64 = 16 << 20;
 /// Holds the checksum of all chunks. sled's own cover each page, and miss a page that is lost or old.
 const CHECKSUM: &[u8] = &[0];
 const FIRST_KEY: &[u8] = &[1];
@@ -36,8 +36,7 @@ pub type Records = BTreeMap<Vec<u8>, Vec<u8>>;
 
 /// Changes are staged, and are neither read nor kept until [`Self::commit`].
 pub struct Tree {
-    db: sled::Db,
-    file: File,
+    db: Disk,
     /// `None` removes the chunk.
     staged: HashMap<IVec, Option<IVec>>,
     checksum: u64,
@@ -48,25 +47,16 @@ pub struct Tree {
 impl Tree {
     /// `path` is a folder of `directory`.
     pub fn open(directory: Arc<Directory>, path: &Path) -> Result<Self, Error> {
-        directory::create(path).map_err(Error::file(path))?;
-        let config = sled::Config::new().path(path).cache_capacity(CACHE).flush_every_ms(None);
-        let db = open_when_unlocked(&config).map_err(|error| explain(&directory, error))?;
-        let synced = fs::read_dir(path).and_then(|mut entries| {
-            entries.try_for_each(|entry| File::open(entry?.path())?.sync_all())?;
-            File::open(path)?.sync_all()?;
-            File::open(directory.path())?.sync_all()?;
-            File::open(path.join("db"))
-        });
-        let file = synced.map_err(Error::file(path))?;
+        let db = Disk::open(&directory, path)?;
         let stored = db.get(CHECKSUM).map_err(|error| explain(&directory, error))?;
         let checksum = stored.and_then(|it| (*it).try_into().ok()).map_or(0, u64::from_be_bytes);
-        Ok(Self { db, file, staged: HashMap::new(), checksum, exports: Vec::new(), directory })
+        Ok(Self { db, staged: HashMap::new(), checksum, exports: Vec::new(), directory })
     }
 
     /// Reads every chunk, and fails unless they are all that was committed.
     pub fn verify(&self) -> Result<(), Error> {
         let mut found = 0u64;
-        for chunk in self.db.range(FIRST_KEY..) {
+        for chunk in self.db.from(FIRST_KEY) {
             let (key, chunk) = chunk.map_err(|error| explain(&self.directory, error))?;
             found = found.wrapping_add(checksum(&key, Some(&chunk)));
         }
@@ -101,7 +91,7 @@ impl Tree {
         self.commit()
     }
 
-    pub fn directory(&self) -> &Directory {
+    pub fn directory(&self) -> &Arc<Directory> {
         &self.directory
     }
 
@@ -125,31 +115,32 @@ impl Tree {
 
     /// Stages the removal of the records in `keys`.
     pub fn remove(&mut self, keys: Range<Vec<u8>>) -> Result<(), Error> {
-        for key in self.db.range(keys).keys() {
-            self.staged.insert(key.map_err(|error| explain(&self.directory, error))?, None);
+        for chunk in self.db.range(keys) {
+            self.staged.insert(chunk.map_err(|error| explain(&self.directory, error))?.0, None);
         }
         Ok(())
     }
 
     /// Makes all that is staged durable, or none of it.
     pub fn commit(&mut self) -> Result<(), Error> {
+        self.write()?;
+        self.db.sync().map_err(|error| explain(&self.directory, error))
+    }
+
+    /// Makes all that is staged readable. A crash before the next commit may undo it, as a whole.
+    pub fn write(&mut self) -> Result<(), Error> {
         self.exports.retain(|export| export.strong_count() > 0);
         let exports = self.exports.iter().filter_map(Weak::upgrade).collect_vec();
-        let mut batch = sled::Batch::default();
+        let mut batch = Vec::with_capacity(self.staged.len() + 1);
         for (key, new) in std::mem::take(&mut self.staged) {
             let old = self.db.get(&key).map_err(|error| explain(&self.directory, error))?;
             let change = checksum(&key, new.as_ref()).wrapping_sub(checksum(&key, old.as_ref()));
             self.checksum = self.checksum.wrapping_add(change);
             exports.iter().for_each(|export| export.keep(&key, &old));
-            match new {
-                Some(chunk) => batch.insert(key, chunk),
-                None => batch.remove(key),
-            }
+            batch.push((key, new));
         }
-        batch.insert(CHECKSUM, &self.checksum.to_be_bytes()[..]);
-        let flushed = self.db.apply_batch(batch).and_then(|()| self.db.flush());
-        flushed.map_err(|error| explain(&self.directory, error))?;
-        self.file.sync_data().map_err(Error::file(self.directory.path()))
+        batch.push((CHECKSUM.into(), Some(self.checksum.to_be_bytes()[..].into())));
+        self.db.apply(batch).map_err(|error| explain(&self.directory, error))
     }
 
     pub fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, Error> {
@@ -171,13 +162,13 @@ impl Tree {
         &self,
         keys: Range<Vec<u8>>,
     ) -> impl Iterator<Item = Result<Vec<u8>, Error>> {
-        let chunks = self.db.range(keys).keys().rev();
+        let chunks = self.db.range(keys).rev().map_ok(|(key, _)| key);
         chunks.map(|key| key.map(|key| record_key(&key)).map_err(|it| explain(&self.directory, it)))
     }
 
     fn assemble(
         &self,
-        chunks: sled::Iter,
+        chunks: disk::Chunks,
     ) -> impl Iterator<Item = Result<Record, Error>> + use<'_> {
         joined(chunks).map(|record| record.map_err(|error| explain(&self.directory, error)))
     }
@@ -220,19 +211,6 @@ fn chunks<'a>(key: &'a [u8], value: &'a [u8]) -> impl Iterator<Item = (Vec<u8>, 
     assert!(is_valid_key(key), "a key is too long for sled, or is the checksum's");
     let chunks = value.chunks(CHUNK).pad_using(1, |_| &[]);
     chunks.zip(0u32..).map(move |(chunk, number)| ([key, &number.to_be_bytes()].concat(), chunk))
-}
-
-/// We hold the directory, so sled's lock can only be that of a manager that is just ending.
-fn open_when_unlocked(config: &sled::Config) -> sled::Result<sled::Db> {
-    let deadline = Instant::now() + Duration::from_secs(10);
-    loop {
-        match config.open() {
-            Err(error) if error.to_string().contains("lock") && Instant::now() < deadline => {
-                std::thread::sleep(Duration::from_millis(10));
-            }
-            opened => return opened,
-        }
-    }
 }
 
 fn explain(directory: &Directory, error: sled::Error) -> Error {

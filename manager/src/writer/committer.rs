@@ -1,15 +1,15 @@
-//! Puts decisions on disk, and only then lets their effects out.
+//! Has a majority put decisions on disk, and only then lets their effects out.
 
 use std::sync::Arc;
-use std::sync::mpsc::Receiver;
 
-use eridis_engine::{Amendment, Reservation, ReservationId, Time, TokenDigest};
+use eridis_engine::{Reservation, Time, TokenDigest};
+use tokio::sync::mpsc::Receiver;
 
 use super::bearers::Bearer;
 use super::outlet::{Outlet, Roster};
-use crate::Error;
-use crate::reconciler::log;
-use crate::store::{Entry, Snapshot};
+use crate::platform::PARCEL;
+use crate::replicas::{Deposed, Term};
+use crate::store::{Commit, Snapshot};
 
 /// A commit stops taking in more batches once this many effects wait for it.
 const LARGE_COMMIT: usize = 256;
@@ -17,7 +17,6 @@ const LARGE_COMMIT: usize = 256;
 /// Something that others may learn only once all that came before it is committed.
 pub enum Effect {
     Changed(Arc<Reservation>),
-    Amended(ReservationId, Amendment),
     Roster(Roster),
     /// `None` revokes the token.
     Token(TokenDigest, Option<Bearer>),
@@ -30,69 +29,42 @@ pub enum Effect {
 
 #[derive(Default)]
 pub struct Batch {
-    pub entry: Entry,
-    /// What commands printed. It is committed with `entry`, which says that they ended.
-    pub outputs: Vec<(ReservationId, Vec<u8>)>,
-    pub power_log: Vec<log::Entry>,
-    pub audit: Vec<crate::audit::Entry>,
+    pub commit: Commit,
     pub effects: Vec<Effect>,
-    /// The state after `entry`.
+    /// The state after `commit`.
     pub snapshot: Option<Snapshot>,
 }
 
 impl Batch {
     pub fn is_empty(&self) -> bool {
-        self.entry.len() == 0 && self.effects.is_empty() && self.snapshot.is_none()
+        self.commit.size() == 0 && self.effects.is_empty() && self.snapshot.is_none()
     }
 }
 
-/// Commits all waiting batches as one, over and over. It ends at the first error, since what sled
-/// holds is unknown from then on.
-pub fn run(batches: Receiver<Batch>, mut outlet: Outlet) -> Result<(), Error> {
-    while let Ok(mut batch) = batches.recv() {
-        // With few cores, this lets changes that are nearly decided share the sync.
-        std::thread::yield_now();
+/// Commits all waiting batches as one, over and over. One commit is under way at a time, so each
+/// lies right on the one that it was decided on.
+pub async fn run(mut batches: Receiver<Batch>, term: &Term) -> Result<(), Deposed> {
+    while let Some(mut batch) = batches.recv().await {
         while batch.snapshot.is_none()
             && batch.effects.len() < LARGE_COMMIT
+            && batch.commit.size() < PARCEL
             && let Ok(later) = batches.try_recv()
         {
-            batch.entry.append(later.entry);
-            batch.outputs.extend(later.outputs);
-            batch.power_log.extend(later.power_log);
-            batch.audit.extend(later.audit);
+            batch.commit.append(later.commit);
             batch.effects.extend(later.effects);
             batch.snapshot = later.snapshot;
         }
-        commit(batch, &mut outlet)?;
+        commit(batch, term).await?;
     }
     Ok(())
 }
 
-pub fn commit(batch: Batch, outlet: &mut Outlet) -> Result<(), Error> {
-    if batch.entry.len() > 0 || !batch.outputs.is_empty() || !batch.power_log.is_empty() {
-        outlet.store.stage_power_log(&batch.power_log)?;
-        outlet.store.stage_audit(&batch.audit)?;
-        outlet.store.stage_outputs(&batch.outputs)?;
-        let amendments = batch.effects.iter().filter_map(|effect| match effect {
-            Effect::Amended(id, amendment) => Some((*id, amendment.clone())),
-            _ => None,
-        });
-        let closed = batch.effects.iter().filter_map(|effect| match effect {
-            Effect::Changed(reservation) if !reservation.status.is_live() => Some(&**reservation),
-            _ => None,
-        });
-        outlet.store.commit(&batch.entry, closed, amendments)?;
+/// With nothing to keep, a majority still has to confirm that what was read is current.
+async fn commit(batch: Batch, term: &Term) -> Result<(), Deposed> {
+    let (Batch { commit, effects, snapshot }, leader) = (batch, term.leader());
+    match commit.size() {
+        0 => term.confirm().await?,
+        _ => term.append(commit.into()).await?,
     }
-    for effect in batch.effects {
-        match effect {
-            Effect::Changed(reservation) => outlet.publish(reservation),
-            Effect::Amended(..) => {}
-            Effect::Roster(roster) => drop(outlet.roster.send_replace(roster)),
-            Effect::Token(token, bearer) => outlet.bearers.set(token, bearer),
-            Effect::Time(now) => outlet.bearers.set_time(now),
-            Effect::Power => outlet.power.send_replace(()),
-            Effect::Reply(reply) => reply(outlet),
-        }
-    }
-    batch.snapshot.map_or(Ok(()), |snapshot| outlet.store.checkpoint(snapshot))
+    Ok(term.replica().clerk().tell(move |desk| desk.release(leader, effects, snapshot))?)
 }

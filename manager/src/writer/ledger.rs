@@ -18,11 +18,11 @@ use crate::audit;
 use crate::clock::{Clock, Timekeeper};
 use crate::directory::{Directory, ROOM_FOR_REQUESTS, ROOM_FOR_TICKS};
 use crate::error::{Error, Failure};
+use crate::platform::{self, LONGEST_JOURNAL};
 use crate::reconciler::log;
-use crate::store::{Snapshot, Store};
+use crate::replicas::Invited;
+use crate::store::{Commit, Snapshot, Store};
 
-/// The journal's size at which a checkpoint replaces it.
-const LONGEST_JOURNAL: usize = 8 << 20;
 /// About what a node or a request id takes in a checkpoint.
 const FIXED_RECORD: usize = 200;
 /// sled rewrites whole pages, so a checkpoint takes several times its size on disk.
@@ -51,21 +51,37 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub fn load(
-        store: &mut Store,
-        directory: Arc<Directory>,
-        clock: Arc<dyn Clock>,
-    ) -> Result<Self, Error> {
+    pub(super) fn load(store: &Store, clock: Arc<dyn Clock>) -> Result<Self, Error> {
         let mut state = store.restore()?;
         state.set_hook(Arc::new(crate::hook::Runner::default()));
-        let mut dirty = BTreeSet::new();
-        let journal_size = store.replay(|at, event| {
-            dirty.extend(touched(&state, &event));
-            state.apply(at, &event);
-        })?;
         let time = Timekeeper::new(clock, state.clock(), state.clock_in_doubt());
-        let (room, batch, stir) = (u64::MAX, Batch::default(), Stir::default());
-        Ok(Self { state, time, directory, room, batch, stir, dirty, journal_size, fixed_size: 0 })
+        let (directory, (batch, stir, dirty)) = (store.directory().clone(), <_>::default());
+        let (room, journal_size, fixed_size) = (u64::MAX, 0, 0);
+        let mut ledger =
+            Self { state, time, directory, room, batch, stir, dirty, journal_size, fixed_size };
+        store.replay(|commit| ledger.follow(commit))?;
+        Ok(ledger)
+    }
+
+    /// Applies what was decided in another term.
+    pub(super) fn follow(&mut self, commit: &Commit) -> Result<(), Error> {
+        for event in commit.events() {
+            let damaged = |cause| self.directory.damaged(format!("a journal entry: {cause}"));
+            let (at, event) = event.map_err(damaged)?;
+            self.dirty.extend(touched(&self.state, &event));
+            self.state.apply(at, &event);
+        }
+        self.journal_size += commit.size();
+        Ok(())
+    }
+
+    /// `time` is what the last leader's clock would read by now, if that is known.
+    pub(super) fn take_over(&mut self, time: Option<Time>) {
+        self.time.restart(self.state.clock(), self.state.clock_in_doubt(), time);
+        if self.state.clock_in_doubt() {
+            self.warn_of_doubt();
+        }
+        self.check_room();
     }
 
     pub fn state(&self) -> &State {
@@ -89,12 +105,8 @@ impl Ledger {
         self.time.in_doubt()
     }
 
-    pub(super) fn until_next_second(&self) -> Duration {
-        self.time.until_next_second()
-    }
-
     pub fn check_room(&mut self) {
-        let before = std::mem::replace(&mut self.room, self.directory.room());
+        let before = std::mem::replace(&mut self.room, platform::room(&self.directory));
         let path = self.directory.path().display();
         match [before, self.room].map(|room| room < ROOM_FOR_REQUESTS) {
             [false, true] => {
@@ -142,14 +154,18 @@ impl Ledger {
         let now =
             if confirms_clock && self.clock_in_doubt() { self.system_time() } else { self.now() };
         let deed = audit::Entry::of(now, actor, &command, &self.state);
-        let decision = self.ponder(|state, _| state.decide(now, actor, command))??;
+        let decision = self.ponder(|state, _| {
+            #[cfg(test)]
+            let state = crate::simulated::planted::as_seen(state, &command);
+            state.decide(now, actor, command)
+        })??;
         if decision.events.is_empty() {
             return Ok(decision.reservation);
         }
         if self.room < ROOM_FOR_REQUESTS {
             return Err(Failure::DiskFull);
         }
-        self.batch.audit.extend(deed.map(|deed| deed.decided(&decision)));
+        self.batch.commit.audit.extend(deed.map(|deed| deed.decided(&decision)));
         self.record(now, decision.events);
         if confirms_clock {
             self.time.confirm(now);
@@ -171,15 +187,30 @@ impl Ledger {
         if self.room < ROOM_FOR_REQUESTS {
             return Err(Failure::DiskFull);
         }
-        self.batch.outputs.push((id, output));
+        self.batch.commit.outputs.push((id, output.into()));
         Ok(())
     }
 
     /// Nodes still wake when the disk is full, and then the entry is only kept in memory.
     pub fn keep_in_power_log(&mut self, entry: &log::Entry) {
         if self.room >= ROOM_FOR_REQUESTS {
-            self.batch.power_log.push(entry.clone());
+            self.batch.commit.power_log.push(entry.clone());
         }
+    }
+
+    /// Stores a change of the replicas, which the engine knows nothing of.
+    pub fn keep_replicas(
+        &mut self,
+        deed: audit::Entry,
+        invitations: Option<Vec<Invited>>,
+    ) -> Result<(), Failure> {
+        if self.room < ROOM_FOR_REQUESTS {
+            return Err(Failure::DiskFull);
+        }
+        let mut commit = Commit::default();
+        (commit.audit, commit.invitations) = (vec![deed], invitations);
+        self.batch.commit.append(commit);
+        Ok(())
     }
 
     pub fn take_stir(&mut self) -> Stir {
@@ -202,7 +233,7 @@ impl Ledger {
     fn record(&mut self, at: Time, events: Vec<Event>) {
         for event in events {
             self.dirty.extend(touched(&self.state, &event));
-            self.batch.entry.push(at, &event);
+            self.batch.commit.push(at, &event);
             self.stir(&event);
             let closed = self.state.apply(at, &event);
             self.announce(&event, closed);
@@ -246,7 +277,9 @@ impl Ledger {
         let effects = &mut self.batch.effects;
         match event {
             Accounted { .. } | Federation(_) | Cleaned(_) | CommandEnded { .. } => {}
-            Amended { id, amendment } => effects.push(Effect::Amended(*id, amendment.clone())),
+            Amended { id, amendment } => {
+                self.batch.commit.amendments.push((*id, amendment.clone()))
+            }
             Booked(_)
             | Confirmed(_)
             | Approved { .. }
@@ -292,16 +325,23 @@ impl Ledger {
     /// Hands over what has happened, with a snapshot if this is the `last` time or one is due.
     pub(super) fn take_batch(&mut self, last: bool) -> Batch {
         let mut batch = take(&mut self.batch);
-        self.journal_size += batch.entry.len();
+        batch.commit.closed.extend(batch.effects.iter().filter_map(|effect| match effect {
+            Effect::Changed(changed) if !changed.status.is_live() => Some(changed.clone()),
+            _ => None,
+        }));
+        self.journal_size += batch.commit.size();
+        Batch { snapshot: self.due_snapshot(last), ..batch }
+    }
+
+    pub(super) fn due_snapshot(&mut self, last: bool) -> Option<Snapshot> {
         let due = if last { 1 } else { LONGEST_JOURNAL.max(self.fixed_size) };
         let needed = ((self.journal_size + self.fixed_size) * WRITE_AMPLIFICATION) as u64;
-        if self.journal_size >= due && self.room >= needed + ROOM_FOR_REQUESTS {
+        (self.journal_size >= due && self.room >= needed + ROOM_FOR_REQUESTS).then(|| {
             let snapshot = Snapshot::new(&self.state, take(&mut self.dirty));
             self.fixed_size = snapshot.fixed_records() * FIXED_RECORD;
             self.journal_size = 0;
-            batch.snapshot = Some(snapshot);
-        }
-        batch
+            snapshot
+        })
     }
 }
 

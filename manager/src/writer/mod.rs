@@ -1,25 +1,30 @@
-//! The one writer. One thread decides while another commits what was decided before.
+//! The one writer, which runs on the leader. One thread decides while what was decided before is
+//! committed.
 //!
 //! Reads go the same way as changes, so no caller ever sees what is not yet on disk.
 
 mod bearers;
+mod clerk;
 mod committer;
 mod ledger;
 mod outlet;
 
 use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender, TrySendError};
-use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
-use tokio::sync::{oneshot, watch};
+use futures::future::RemoteHandle;
+use tokio::sync::mpsc::error::TrySendError;
+use tokio::sync::{mpsc, oneshot, watch};
 
 pub use self::bearers::Bearers;
+pub use self::clerk::{Clerk, Desk};
 use self::committer::{Batch, Effect};
 pub use self::ledger::Ledger;
 pub use self::outlet::{Changes, Outlet, Roster, Users};
 use crate::calendar::Calendar;
 use crate::error::{Error, Failure};
-use crate::store::Store;
+use crate::replicas::{Deposed, Term};
+use crate::tasks::{self, Thread};
 
 const WAITING_JOBS: usize = 4096;
 const JOBS_PER_BATCH: usize = 64;
@@ -32,57 +37,74 @@ enum Job {
 
 #[derive(Clone)]
 pub struct Writer {
-    jobs: SyncSender<Job>,
+    jobs: mpsc::Sender<Job>,
     bearers: Arc<Bearers>,
     calendar: Arc<Calendar>,
     roster: watch::Receiver<Roster>,
     power: watch::Receiver<()>,
+    term: Term,
 }
 
-pub struct Threads {
-    jobs: SyncSender<Job>,
-    decider: JoinHandle<()>,
-    committer: JoinHandle<Result<(), Error>>,
+pub struct Writing {
+    writer: Writer,
+    decider: Thread,
+    committer: RemoteHandle<Result<(), Deposed>>,
 }
 
-/// Commits what `ledger` has decided so far, and starts the threads.
-pub fn start(mut ledger: Ledger, store: Store) -> Result<(Writer, Threads), Error> {
-    let bearers = Arc::new(Bearers::new(ledger.state(), ledger.now()));
-    let mut outlet = Outlet::new(store, ledger.state(), bearers.clone());
-    committer::commit(ledger.take_batch(false), &mut outlet)?;
-    let (jobs, waiting_jobs) = mpsc::sync_channel(WAITING_JOBS);
-    let (batches, waiting_batches) = mpsc::sync_channel(WAITING_BATCHES);
-    let (roster, power) = (outlet.roster.subscribe(), outlet.power.subscribe());
-    let calendar = outlet.calendar.clone();
-    let threads = Threads {
-        jobs: jobs.clone(),
-        decider: spawn("decider", move || decide(ledger, &waiting_jobs, &batches)),
-        committer: spawn("committer", || committer::run(waiting_batches, outlet)),
+/// Takes the ledger over for `term`, and commits what `prepare` does to it, unless that fails.
+/// Gives `None` if the term ends first.
+pub async fn start<T: Send + 'static>(
+    term: Term,
+    prepare: impl FnOnce(&mut Ledger) -> Result<T, Error> + Send + 'static,
+) -> Result<Option<(Writer, Writing, T)>, Error> {
+    let (leader, time, clerk) = (term.leader(), term.replica().time(), term.replica().clerk());
+    let lent = clerk.ask(move |desk| {
+        let Some(mut ledger) = desk.lend(leader)? else { return Ok(None) };
+        ledger.take_over(time);
+        Ok(Some(prepare(&mut ledger).map(|prepared| {
+            let outlet = &mut desk.outlet;
+            outlet.open(&ledger);
+            let changes = (outlet.roster.subscribe(), outlet.power.subscribe());
+            (ledger, prepared, outlet.bearers.clone(), outlet.calendar.clone(), changes)
+        })))
+    });
+    let Ok(Some(lent)) = lent.await else { return Ok(None) };
+    let (ledger, prepared, bearers, calendar, (roster, power)) = lent?;
+    let (jobs, waiting_jobs) = mpsc::channel(WAITING_JOBS);
+    let (batches, waiting_batches) = mpsc::channel(WAITING_BATCHES);
+    let writer = Writer { jobs, bearers, calendar, roster, power, term };
+    let own = writer.clone();
+    let writing = Writing {
+        writer: writer.clone(),
+        decider: Thread::start("decider", decide(ledger, waiting_jobs, batches)),
+        committer: tasks::start(async move {
+            tokio::select! {
+                biased;
+                ended = committer::run(waiting_batches, &own.term) => ended,
+                deposed = own.keep_time() => Err(deposed),
+            }
+        }),
     };
-    Ok((Writer { jobs, bearers, calendar, roster, power }, threads))
+    match writer.run(|_| Ok(())).await {
+        Ok(()) => Ok(Some((writer, writing, prepared))),
+        Err(_) => writing.stop().await.map(|()| None),
+    }
 }
 
-fn spawn<T: Send + 'static>(
-    name: &str,
-    work: impl FnOnce() -> T + Send + 'static,
-) -> JoinHandle<T> {
-    thread::Builder::new().name(name.into()).spawn(work).expect("the system can start a thread")
-}
-
-/// Deadlines are whole seconds, so waking once a second meets them all, and notices a clock's jump.
-fn decide(mut ledger: Ledger, jobs: &Receiver<Job>, batches: &SyncSender<Batch>) {
-    let mut stopping = false;
+async fn decide(
+    mut ledger: Box<Ledger>,
+    mut jobs: mpsc::Receiver<Job>,
+    batches: mpsc::Sender<Batch>,
+) -> Result<(), Error> {
+    let (mut taken, mut stopping) = (Vec::new(), false);
     while !stopping {
-        let first = match jobs.recv_timeout(ledger.until_next_second()) {
-            Ok(job) => Some(job),
-            Err(RecvTimeoutError::Timeout) => None,
-            Err(RecvTimeoutError::Disconnected) => Some(Job::Stop),
-        };
-        ledger.check_room();
-        if first.is_none() {
-            ledger.advance();
+        tokio::select! {
+            biased;
+            () = batches.closed() => break,
+            count = jobs.recv_many(&mut taken, JOBS_PER_BATCH) => stopping = count == 0,
         }
-        for job in first.into_iter().chain(jobs.try_iter()).take(JOBS_PER_BATCH) {
+        ledger.check_room();
+        for job in taken.drain(..) {
             match job {
                 Job::Run(job) => {
                     ledger.advance();
@@ -92,8 +114,9 @@ fn decide(mut ledger: Ledger, jobs: &Receiver<Job>, batches: &SyncSender<Batch>)
             }
         }
         let batch = ledger.take_batch(stopping);
-        stopping |= !batch.is_empty() && batches.send(batch).is_err();
+        stopping |= !batch.is_empty() && batches.send(batch).await.is_err();
     }
+    Ok(())
 }
 
 impl Writer {
@@ -123,7 +146,7 @@ impl Writer {
         }));
         self.jobs.try_send(job).map_err(|error| match error {
             TrySendError::Full(_) => Failure::Overloaded,
-            TrySendError::Disconnected(_) => Failure::Stopping,
+            TrySendError::Closed(_) => Failure::Stopping,
         })?;
         answer.await.unwrap_or(Err(Failure::Stopping))
     }
@@ -151,20 +174,48 @@ impl Writer {
         self.power.clone()
     }
 
+    pub fn term(&self) -> &Term {
+        &self.term
+    }
+
+    /// For an order that would do harm if it came late. It takes each step only while no other
+    /// replica can have been elected, so one that a pause of this process cut in two goes no further.
+    pub async fn while_leading<T>(&self, order: impl Future<Output = T>) -> T {
+        self.term.fence(order).await
+    }
+
     /// Resolves once nothing more will be committed.
     pub async fn ended(&self) {
-        let mut roster = self.roster.clone();
-        while roster.changed().await.is_ok() {}
+        self.jobs.closed().await;
+    }
+
+    /// Deadlines are whole seconds, so waking once a second meets them all, and notices a clock's
+    /// jump. It returns when the term is over.
+    async fn keep_time(&self) -> Deposed {
+        let replica = self.term.replica();
+        loop {
+            replica.note_time(self.bearers.now());
+            let past = Duration::new(0, replica.clock().read().0.subsec_nanos());
+            let over = tokio::time::timeout(Duration::from_secs(1) - past, self.term.over());
+            if let Ok(deposed) = over.await {
+                return deposed;
+            }
+            // If the queue is full, its jobs move the time on.
+            let _ = self.jobs.try_send(Job::Run(Box::new(|_| ())));
+        }
     }
 }
 
-impl Threads {
-    /// Blocks until the store is closed.
-    pub fn stop(self) -> Result<(), Error> {
+impl Writing {
+    /// Commits what is waiting, with a checkpoint. If the term is over, the replica follows again.
+    pub async fn stop(self) -> Result<(), Error> {
         // It fails only if the decider has ended already.
-        let _ = self.jobs.send(Job::Stop);
-        let decided = self.decider.join();
-        self.committer.join().unwrap_or(Err(Error::Crashed))?;
-        decided.map_err(|_| Error::Crashed)
+        let _ = self.writer.jobs.send(Job::Stop).await;
+        self.decider.join().await?;
+        if self.committer.await.is_err() {
+            // A store that has failed says why when it is closed.
+            let _ = self.writer.term.replica().clerk().tell(Desk::reclaim);
+        }
+        Ok(())
     }
 }

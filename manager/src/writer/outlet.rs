@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use eridis_engine::{Inventory, Reservation, ReservationId, Role, State, UserName};
+use eridis_engine::{Inventory, Reservation, ReservationId, Role, State, Time, UserName};
 use tokio::sync::{broadcast, watch};
 
-use super::Bearers;
+use super::committer::Effect;
+use super::{Bearers, Ledger};
 use crate::calendar::Calendar;
 use crate::peers::Roll;
 use crate::store::Store;
@@ -52,15 +53,46 @@ pub struct Outlet {
 }
 
 impl Outlet {
-    pub(super) fn new(store: Store, state: &State, bearers: Arc<Bearers>) -> Self {
+    pub(super) fn new(store: Store) -> Self {
+        let state = &State::default();
         Self {
             store,
-            bearers,
+            bearers: Bearers::new(state, state.clock()).into(),
             calendar: Calendar::new(state).into(),
             roster: watch::Sender::new(Roster::of(state)),
             power: watch::Sender::new(()),
-            all: broadcast::Sender::new(BACKLOG_OF_ALL),
+            all: broadcast::Sender::new(1),
             watched: HashMap::new(),
+        }
+    }
+
+    /// For a new term. The effects that `ledger` still holds are harmless to repeat.
+    pub(super) fn open(&mut self, ledger: &Ledger) {
+        self.show(ledger.state(), ledger.now(), BACKLOG_OF_ALL);
+    }
+
+    /// Ends every stream, and frees what only a leader needs.
+    pub(super) fn close(&mut self) {
+        self.show(&State::default(), Time::LONG_AGO, 1);
+    }
+
+    fn show(&mut self, state: &State, now: Time, backlog: usize) {
+        self.bearers = Bearers::new(state, now).into();
+        self.calendar = Calendar::new(state).into();
+        self.roster = watch::Sender::new(Roster::of(state));
+        self.power = watch::Sender::new(());
+        self.all = broadcast::Sender::new(backlog);
+        self.watched.clear();
+    }
+
+    pub(super) fn let_out(&mut self, effect: Effect) {
+        match effect {
+            Effect::Changed(reservation) => self.publish(reservation),
+            Effect::Roster(roster) => drop(self.roster.send_replace(roster)),
+            Effect::Token(token, bearer) => self.bearers.set(token, bearer),
+            Effect::Time(now) => self.bearers.set_time(now),
+            Effect::Power => self.power.send_replace(()),
+            Effect::Reply(reply) => reply(self),
         }
     }
 
@@ -73,7 +105,7 @@ impl Outlet {
         self.watched.entry(id).or_insert_with(|| broadcast::Sender::new(BACKLOG_OF_ONE)).subscribe()
     }
 
-    pub(super) fn publish(&mut self, reservation: Arc<Reservation>) {
+    fn publish(&mut self, reservation: Arc<Reservation>) {
         let Reservation { id, ref owner, status, .. } = *reservation;
         tracing::debug!(%id, %owner, %status, "reservation changed");
         self.calendar.note(reservation.clone());

@@ -16,6 +16,7 @@ mod peers;
 mod plant;
 mod power;
 mod reading;
+mod replicas;
 mod restart;
 mod runs;
 mod store;

@@ -74,6 +74,9 @@ pub static ROUTES: LazyLock<Vec<Route>> = LazyLock::new(|| {
         post("/peers/{name}/approve", "PeerService/ApprovePeer"),
         delete("/peers/{name}", "PeerService/RemovePeer"),
         post("/peer-invitations", "PeerService/InvitePeer"),
+        get("/replicas", "ReplicaService/ListReplicas"),
+        delete("/replicas/{id}", "ReplicaService/RemoveReplica"),
+        post("/replica-invitations", "ReplicaService/InviteReplica"),
         get("/users", "UserService/ListUsers"),
         post("/users", "UserService/AddUser"),
         get("/users/{name}", "UserService/GetUser"),
@@ -108,12 +111,14 @@ pub static ROUTES: LazyLock<Vec<Route>> = LazyLock::new(|| {
 /// The services and the calls that are not for people or their scripts.
 #[cfg(test)]
 const NOT_ROUTED: &[&str] = &[
+    "AdmissionService",
     "AttendanceService",
     "BackupService/CreateBackup",
     "LendingService",
     "MembershipService",
     "MeterService",
     "TaskService",
+    "ReplicationService",
     "SignInService/GetSignInOptions",
     "SignInService/SignInWithPassword",
     "SignInService/CheckLink",

@@ -64,7 +64,7 @@ impl Pair {
         Self { agent, manager, clock, runtime, node }
     }
 
-    pub fn hub(&self) -> &Agents {
+    pub fn hub(&self) -> Agents {
         self.manager.agents()
     }
 

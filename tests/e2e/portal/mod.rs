@@ -11,6 +11,7 @@ mod notices;
 mod operators;
 mod overflow;
 mod peers;
+mod replicas;
 mod shell;
 mod tour;
 mod usage;

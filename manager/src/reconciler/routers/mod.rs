@@ -19,7 +19,7 @@ use self::watch::{End, LinkWatch};
 use super::Reconciler;
 use crate::agents::Agents;
 use crate::error::Failure;
-use crate::writer::Ledger;
+use crate::writer::{Ledger, Writer};
 
 /// The keepers of one version of the network. They stop when it is dropped.
 #[derive(Default)]
@@ -65,7 +65,7 @@ impl Reconciler {
             let inventory = writer.roster().inventory.clone();
             if !Arc::ptr_eq(&inventory, &fleet.inventory) {
                 if inventory.site().network != fleet.inventory.site().network {
-                    fleet = Fleet::start(&inventory, &self.0.agents);
+                    fleet = Fleet::start(&inventory, &self.0.agents, writer);
                     self.router_problems().clear();
                 }
                 fleet.inventory = inventory;
@@ -80,7 +80,7 @@ impl Reconciler {
 }
 
 impl Fleet {
-    fn start(inventory: &Arc<Inventory>, agents: &Agents) -> Self {
+    fn start(inventory: &Arc<Inventory>, agents: &Agents, writer: &Writer) -> Self {
         let network = &inventory.site().network;
         let places: HashMap<_, _> = network.routers.iter().map(|it| &it.name).zip(0..).collect();
         let mut ports = vec![Vec::new(); network.routers.len()];
@@ -103,7 +103,8 @@ impl Fleet {
                 Ok(Some(keeper)) => {
                     let ((plan, plans), (sights, sight)) =
                         (channel(<_>::default()), channel(<_>::default()));
-                    fleet.keepers.spawn(keeper.run(plans, sights));
+                    let (writer, keeping) = (writer.clone(), keeper.run(plans, sights));
+                    fleet.keepers.spawn(async move { writer.while_leading(keeping).await });
                     fleet.routers.insert(place, Kept { links, plan, sight });
                 }
                 Ok(None) => {}

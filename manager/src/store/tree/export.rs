@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use itertools::Itertools;
 use sled::IVec;
 
-use super::{FIRST_KEY, Record, explain, joined};
+use super::{Disk, FIRST_KEY, Record, explain, joined};
 use crate::Error;
 use crate::directory::Directory;
 
@@ -31,11 +31,7 @@ impl Overwritten {
 pub struct Export(Box<dyn Iterator<Item = Result<Record, Error>> + Send>);
 
 impl Export {
-    pub(super) fn new(
-        db: sled::Db,
-        directory: Arc<Directory>,
-        overwritten: Arc<Overwritten>,
-    ) -> Self {
+    pub(super) fn new(db: Disk, directory: Arc<Directory>, overwritten: Arc<Overwritten>) -> Self {
         let mut next = Some(IVec::from(FIRST_KEY));
         let pages = std::iter::from_fn(move || {
             let page = page(&db, &overwritten, next.take()?);
@@ -46,6 +42,10 @@ impl Export {
         });
         let records = joined(pages.flatten_ok());
         Self(Box::new(records.map(move |record| record.map_err(|it| explain(&directory, it)))))
+    }
+
+    pub fn retaining(self, is_kept: impl Fn(&Vec<u8>) -> bool + Send + 'static) -> Self {
+        Self(Box::new(self.0.filter_ok(move |(key, _)| is_kept(key))))
     }
 }
 
@@ -61,9 +61,9 @@ impl Iterator for Export {
 type Page = (BTreeMap<IVec, IVec>, Option<IVec>);
 
 /// The tree is read first, so any change that shows in it has been saved by then.
-fn page(db: &sled::Db, overwritten: &Overwritten, from: IVec) -> sled::Result<Page> {
+fn page(db: &Disk, overwritten: &Overwritten, from: IVec) -> sled::Result<Page> {
     let mut chunks: BTreeMap<_, _> =
-        db.range(from.clone()..).take(CHUNKS_AT_ONCE).collect::<sled::Result<_>>()?;
+        db.from(&from).take(CHUNKS_AT_ONCE).collect::<sled::Result<_>>()?;
     let is_full = chunks.len() == CHUNKS_AT_ONCE;
     let rest = if is_full { chunks.pop_last().map(|(key, _)| key) } else { None };
     let overwritten = overwritten.lock();
