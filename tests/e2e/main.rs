@@ -35,6 +35,7 @@ mod replay;
 mod replay_loads;
 mod replicas;
 mod service;
+mod sharing;
 mod usage;
 mod views;
 mod vms;

@@ -20,6 +20,7 @@ mod properties;
 mod replanning;
 mod runs;
 mod scaling;
+mod sharing;
 mod signals;
 mod slices;
 mod users;

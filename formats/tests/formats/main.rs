@@ -8,6 +8,7 @@ mod network;
 mod notices;
 mod power;
 mod series;
+mod sharing;
 mod site;
 mod ssh_key;
 mod topology;

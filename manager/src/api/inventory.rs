@@ -7,6 +7,7 @@ use eridis_formats::site;
 use eridis_proto::token::sha256;
 use eridis_proto::v1::inventory_service_server::InventoryService;
 use eridis_proto::v1::*;
+use itertools::Itertools;
 use tonic::{Request, Response, Status};
 
 use super::{Api, Reply, open, status};
@@ -33,6 +34,7 @@ impl InventoryService for Api {
             site::parse(&toml, &file_name).map(|site| (preview(&before, &site), site))
         });
         let (mut reply, site) = compared.await?.map_err(status::bad_site)?;
+        reply.warnings.extend(self.unknown_members(&site));
         if !reply.differs {
             return Ok(Response::new(reply));
         } else if !etag.is_empty() && etag != reply.etag {
@@ -62,6 +64,18 @@ impl InventoryService for Api {
 }
 
 impl Api {
+    /// They may have yet to sign in, or be a slip.
+    fn unknown_members(&self, site: &Site) -> Option<String> {
+        const SHOWN: usize = 20;
+        let users = self.writer.roster().users.clone();
+        let members = site.sharing.projects.values().flat_map(|project| &project.members);
+        let unknown = members.filter(|name| !users.contains_key(*name)).unique().collect_vec();
+        let (count, shown) = (unknown.len(), unknown.iter().take(SHOWN).join(", "));
+        let more =
+            if count > SHOWN { format!(" and {} more", count - SHOWN) } else { String::new() };
+        (count > 0).then(|| format!("projects name {shown}{more}, who are not users yet"))
+    }
+
     /// The site says how to reach each power switch, so it is not for everyone.
     fn inventory_for(&self, actor: &Actor) -> Result<Arc<Inventory>, Status> {
         match self.viewer(actor).is_operator {

@@ -1,7 +1,7 @@
 //! The JSON API, through an `eridis portal` of its own.
 
 mod calls;
-mod manual;
+pub mod manual;
 mod metrics;
 
 use std::io::{BufRead, BufReader, Read, Write};
