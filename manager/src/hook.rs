@@ -69,14 +69,8 @@ impl Hook for Runner {
 impl Standing {
     /// The reason, if the answer is no. A program that has ended since its last answer is started again.
     fn ask(&mut self, question: &str) -> io::Result<Option<String>> {
-        let has_ended = |error: &io::Error| {
-            matches!(
-                error.kind(),
-                ErrorKind::BrokenPipe | ErrorKind::ConnectionReset | ErrorKind::UnexpectedEof
-            )
-        };
         let (running, answer) = match self.running.take().map(|it| it.ask(question)) {
-            Some(Err(error)) if !has_ended(&error) => return Err(error),
+            Some(Err(error)) if error.kind() != ErrorKind::UnexpectedEof => return Err(error),
             Some(Ok(answered)) => answered,
             _ => Running::start(&self.command)?.ask(question)?,
         };
@@ -97,10 +91,17 @@ impl Running {
     }
 
     fn ask(mut self, question: &str) -> io::Result<(Self, Option<String>)> {
-        self.line.get_mut().write_all(question.as_bytes())?;
+        let ended = || io::Error::new(ErrorKind::UnexpectedEof, "it ended without an answer");
+        let failed = |error: io::Error| match error.kind() {
+            ErrorKind::BrokenPipe | ErrorKind::ConnectionReset => ended(),
+            _ => error,
+        };
+        self.line.get_mut().write_all(question.as_bytes()).map_err(failed)?;
         let mut answer = Vec::new();
-        if self.line.by_ref().take(LONGEST_ANSWER).read_until(b'\n', &mut answer)? == 0 {
-            return Err(io::Error::new(ErrorKind::UnexpectedEof, "it ended without an answer"));
+        if self.line.by_ref().take(LONGEST_ANSWER).read_until(b'\n', &mut answer).map_err(failed)?
+            == 0
+        {
+            return Err(ended());
         }
         let answer = String::from_utf8_lossy(&answer).replace(char::is_control, " ");
         let (word, reason) = answer.split_once([' ', ':']).unwrap_or((&answer, ""));
@@ -109,6 +110,9 @@ impl Running {
             ("ok", "", []) => None,
             ("no", "", []) => Some("it gives no reason".into()),
             ("no", reason, []) => Some(reason.into()),
+            ("ok" | "no", _, [_, ..]) => {
+                return Err(io::Error::other("it answered with two lines"));
+            }
             _ => {
                 let wanted =
                     format!("one line of up to {LONGEST_ANSWER} bytes, \"ok\" or \"no REASON\"");

@@ -18,6 +18,7 @@ use crate::output;
 const TURN: usize = 100;
 
 #[derive(clap::Args)]
+#[group(skip)]
 #[command(after_help = "\
 Three private managers get the requests of `eridis bench`: a plain one, one with every kind of rule,
 and one that also asks a hook. Each project there owns one more node, and the users take turns.

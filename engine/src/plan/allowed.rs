@@ -17,7 +17,8 @@ impl Search<'_> {
     pub fn held(&self, terms: &Terms, allowance: &Allowance) -> Held {
         let kinds = self.pools.iter().map(|it| Held::on(it.class, it.share, terms.pace.level()));
         let each = allowance.each.or(kinds.reduce(Held::least));
-        each.unwrap_or_default() * i64::from(self.least_nodes())
+        let count = if self.fleet.is_some() { self.need } else { self.least_nodes() };
+        (each.unwrap_or_default() * i64::from(count)).spread_over(self.least_nodes())
     }
 }
 

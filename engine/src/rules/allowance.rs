@@ -172,6 +172,16 @@ impl Allowance<'_> {
         self.bounds.iter().any(|bound| bound.limit.measure > Measure::Nodes)
     }
 
+    /// The most nodes that a booking could have at any time, were nothing else booked.
+    pub fn most_nodes(&self) -> Option<u32> {
+        let binds_always = |limit: &&Arc<Limit>| {
+            let mut exempt = limit.exempt_times(&self.party);
+            limit.rule.when.is_none() && exempt.all(|time| time.end <= self.now)
+        };
+        let limits = self.bounds.iter().map(|bound| bound.limit).filter(binds_always);
+        limits.filter(|it| it.measure == Measure::Nodes).map(|it| it.most as u32).min()
+    }
+
     /// The first limit that `usage` goes past.
     pub fn excess(&self, usage: &Usage) -> Option<Excess> {
         let ahead = usage.span()?.overlap(Interval::new(self.now, Time::NEVER))?;
@@ -217,7 +227,8 @@ impl Allowance<'_> {
     pub(super) fn rooms_at_once(&self, bound: &Bound, window: Interval) -> Vec<Room<Interval>> {
         let (limit, mut rooms) = (bound.limit, Vec::new());
         if limit.measure == Measure::Horizon {
-            let had = self.before.and_then(Usage::span).map_or(self.now, |span| span.end);
+            let last_counted = |span| Some(limit.counted(self.calendar(), span).last()?.end);
+            let had = self.before.and_then(Usage::span).and_then(last_counted).unwrap_or(self.now);
             let reach = had.max(self.now + Seconds(limit.most as i64));
             let beyond = window.overlap(Interval::new(reach, Time::NEVER));
             let closed =

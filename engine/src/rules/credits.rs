@@ -89,8 +89,9 @@ impl State {
         let slowed = placement.level.map(|level| {
             let spared = self.inventory.split(&nodes).map(|(_, class, nodes)| {
                 let (profile, power) = (&class.profile, level.power_on(&class.profile));
-                let at_full_speed = (profile.full - profile.off) * terms.duration;
-                (at_full_speed - (power - profile.off) * placement.length()) * nodes.len()
+                let unused = class.sleep.map_or(profile.idle, |_| profile.off);
+                let at_full_speed = (profile.full - unused) * terms.duration;
+                (at_full_speed - (power - unused) * placement.length()) * nodes.len()
             });
             spared.sum::<Millijoules>()
         });

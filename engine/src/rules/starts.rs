@@ -66,22 +66,19 @@ impl Starts<'_> {
             last: starts.end - SECOND,
             most: u32::try_from(most.max(0)).unwrap_or(u32::MAX),
         };
-        let (mut stock, mut ceilings) = (u32::MAX, Vec::new());
+        let (stock, mut ceilings) = (self.allowance.most_nodes().unwrap_or(u32::MAX), Vec::new());
         for bound in &self.allowance.bounds {
             let limit = bound.limit;
-            let is_general = limit.rule.when.is_none();
             if limit.measure != Measure::Nodes {
                 let barred = self.barred(bound, window);
-                if is_general && limit.measure == Measure::Duration && !barred.is_empty() {
+                let is_of_length = limit.measure == Measure::Duration && limit.rule.when.is_none();
+                if is_of_length && !barred.is_empty() {
                     self.check(window.start, None)?;
                 }
                 ceilings.extend(barred.into_iter().map(|starts| ceiling(starts, 0)));
             } else if limit.exempt_times(&self.allowance.party).all(|it| it.end <= window.start) {
-                if is_general {
-                    stock = stock.min(ceiling(window, limit.most).most);
-                }
                 let rooms = self.allowance.rooms_at_once(bound, self.reach(window)).into_iter();
-                let lower = rooms.filter(|room| room.used > 0 || !is_general);
+                let lower = rooms.filter(|room| room.left < stock.into());
                 ceilings.extend(lower.map(|room| ceiling(self.meeting(room.time), room.left)));
             }
         }

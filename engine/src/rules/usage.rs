@@ -48,6 +48,10 @@ impl Held {
         }
     }
 
+    pub fn spread_over(self, nodes: u32) -> Self {
+        Self { nodes: nodes.into(), ..self }
+    }
+
     pub fn least(self, other: Self) -> Self {
         self.with(other, i64::min)
     }

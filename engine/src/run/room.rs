@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
+use crate::admission::Applicant;
 use crate::agenda::{Agenda, Gap, Order, Query};
 use crate::{
     Actor, Amount, Claim, Interval, Inventory, Millijoules, NodeId, NodeSet, Refusal, Seconds,
@@ -47,7 +48,8 @@ impl State {
                 }
             }));
         }
-        let most_nodes = self.site().limits.max_nodes.filter(|_| !self.is_operator(actor));
+        let allowance = self.allowance(now, &Applicant::new(actor, &actor.name(), terms));
+        let most_nodes = allowance.and_then(|it| it.most_nodes());
         let (inventory, agenda) = (self.inventory.clone(), self.agenda.clone());
         Ok(Openings { inventory, now, most_nodes, nodes, agenda })
     }

@@ -166,7 +166,7 @@ fn check(lab: &Lab, place: &str) {
 #[test]
 fn no_operations_take_anyone_past_a_limit_a_budget_or_the_power_cap() {
     let (mut refused, mut booked) = (0, 0);
-    for seed in seeds(40) {
+    for seed in seeds(120) {
         let rng = &mut Rng::with_seed(seed);
         let mut lab = random_lab(rng);
         for step in 0..80 {

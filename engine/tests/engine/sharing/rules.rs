@@ -164,9 +164,9 @@ fn others_are_kept_off_the_nodes_of_a_project_or_give_way() {
         let project = site.sharing.projects.get_mut("p").unwrap();
         (project.nodes, project.admits_best_effort) = (vec!["n1".into()], admits_best_effort);
         let mut lab = open(site);
-        link_lyon(&mut lab);
         let both = at(2, HOUR, HOUR);
         assert_eq!(reason(book_as(&mut lab, "c", both.clone())), "PROJECT_NODES");
+        link_lyon(&mut lab);
         assert!(lend(&mut lab, both.clone()).is_err());
         let firm = book_as(&mut lab, "c", at(1, DAY, HOUR)).unwrap();
         assert_eq!(lab.names(&firm.nodes()), "n2");
