@@ -213,7 +213,12 @@ impl State {
             }
         }
         self.review_vms_after(event, at);
-        event.reservation().into_iter().for_each(|id| self.recount(id));
+        if let Some(id) = event.reservation() {
+            self.recount(id);
+            if matches!(event, Event::Booked(_) | Event::Confirmed(_)) {
+                self.ask_leads(at, id);
+            }
+        }
         if matches!(
             event,
             Event::Booked(_)

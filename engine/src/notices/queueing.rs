@@ -1,7 +1,9 @@
 //! Which events become messages, and for whom.
 
+use itertools::Itertools;
+
 use super::{Kind, Message, NoticeEvent, Outbox, Receiver};
-use crate::{Event, Reservation, ReservationId, State, Time, UserName};
+use crate::{Event, Reservation, ReservationId, State, Status, Time, UserName};
 
 /// The oldest give way beyond these.
 const MOST_MAILS: usize = 1_000;
@@ -54,6 +56,22 @@ impl State {
             }
             _ => {}
         }
+    }
+
+    /// Follows a booking's acceptance. One message stands for a whole recurrence.
+    pub(crate) fn ask_leads(&mut self, at: Time, id: ReservationId) {
+        let waits = |it: &&Reservation| it.status == Status::AwaitingApproval;
+        let first = self.book.get(id).filter(waits).and_then(|it| self.occurrences(it).find(waits));
+        let Some(approval) = first.filter(|it| it.id == id).and_then(|it| it.approval.as_ref())
+        else {
+            return;
+        };
+        let detail = format!(
+            "it waits for approval, as {}; a lead answers with `eridis approve {id}` or `eridis \
+             reject {id}`",
+            approval.reason
+        );
+        self.tell(at, id, |_, _, message| Some(Message { detail, ..message }));
     }
 
     pub(crate) fn apply_notices(&mut self, at: Time, event: &NoticeEvent) {
@@ -150,6 +168,7 @@ impl State {
                 && self.mail_address(name).is_some()
         };
         let members = [&reservation.owner].into_iter().chain(&reservation.team);
+        let members = members.chain(self.approvers(reservation)).unique();
         let mails = members.filter(wants_mail).cloned().map(Receiver::Mail);
         let webhooks = self.webhooks().iter().filter(|(_, it)| !it.muted.contains(&message.kind));
         let receivers: Vec<_> =

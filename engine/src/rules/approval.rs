@@ -57,6 +57,16 @@ impl State {
         self.is_operator(actor) || self.leads(&actor.name(), reservation.terms.project.as_ref())
     }
 
+    /// Whom it waits for: the leads of its project or, if there are none, the operators.
+    pub(crate) fn approvers(&self, reservation: &Reservation) -> Vec<&UserName> {
+        let project = reservation.terms.project.as_ref();
+        match project.and_then(|name| self.site().sharing.projects.get(name)) {
+            _ if reservation.status != Status::AwaitingApproval => Vec::new(),
+            Some(project) if !project.leads.is_empty() => project.leads.iter().collect(),
+            _ => self.operators().collect(),
+        }
+    }
+
     /// What a new booking must wait for. That of a lead needs nothing.
     pub(crate) fn approval_for(
         &self,

@@ -90,3 +90,15 @@ fn offers_recurrences_the_waiting_list_and_peers_do_not_skip_it() {
     lab.run(&user("lead"), Command::Change { id: first, change: Change::Approve }).unwrap();
     assert_eq!(counts(&lab), [2, 3]);
 }
+
+#[test]
+fn the_leads_get_one_mail_for_a_recurrence() {
+    let mut site = guarded().state.site().clone();
+    (site.notices.mail, site.notices.domain) = (Some(<_>::default()), Some("example.org".into()));
+    let mut lab = open(site);
+    lab.book(at(1, HOUR, HOUR)).unwrap();
+    lab.run(&user("a"), daily(at(1, DAY, 5 * HOUR), Some(3))).unwrap();
+    let mailbox = |name: &str| notices::Receiver::Mail(name.into());
+    assert_eq!(["a", "b", "lead"].map(|it| lab.state.message_counts(&mailbox(it)).0), [1, 0, 1]);
+    assert!(lab.state.next_message(&mailbox("lead")).unwrap().detail.contains("eridis approve 2"));
+}
