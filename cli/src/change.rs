@@ -6,7 +6,7 @@ use eridis_engine::{Seconds, Time};
 use eridis_formats::typed;
 use eridis_proto::v1::{
     CancelOnwardRequest, CancelRequest, ChangeEndRequest, ConfirmRequest, DeclineRequest,
-    ReleaseRequest, Reservation,
+    ReleaseRequest, ReplaceNodesRequest, Reservation,
 };
 use tonic::{Response, Status};
 
@@ -20,6 +20,7 @@ pub enum Change {
     Cancel,
     CancelOnward,
     Release,
+    ReplaceNodes,
     EndAt(Time),
 }
 
@@ -88,6 +89,9 @@ pub async fn send(client: &Client, id: &str, change: Change) -> Result<Reservati
                 api.cancel_onward(CancelOnwardRequest { id }).await?.into_inner().reservation
             }
             Change::Release => api.release(ReleaseRequest { id }).await?.into_inner().reservation,
+            Change::ReplaceNodes => {
+                api.replace_nodes(ReplaceNodesRequest { id }).await?.into_inner().reservation
+            }
             Change::EndAt(end) => {
                 let request = ChangeEndRequest { id, end: Some(times::to_api(end)) };
                 api.change_end(request).await?.into_inner().reservation

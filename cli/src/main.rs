@@ -50,6 +50,7 @@ mod tasks;
 mod team;
 mod times;
 mod tokens;
+mod upkeep;
 mod usage;
 mod users;
 mod vm;
@@ -153,6 +154,11 @@ enum Call {
     /// End a running booking now
     #[command(after_help = "Example:\n  eridis release 12")]
     Release { id: String },
+    /// Agree to other nodes in place of those that have failed
+    #[command(
+        after_help = "Work that runs on those nodes is lost.\n\nExample:\n  eridis replace 12"
+    )]
+    Replace { id: String },
     /// Make a booking end later
     Extend(change::Extend),
     /// Make a booking end sooner
@@ -224,6 +230,12 @@ enum Call {
     /// Take nodes out of service, and put them back
     #[command(subcommand, after_help = "Example:\n  eridis node set-aside n3 --reason 'new disk'")]
     Node(node::Command),
+    /// List, plan and call off maintenance
+    #[command(subcommand, after_help = "Example:\n  eridis maintenance list")]
+    Maintenance(upkeep::Maintenance),
+    /// Show how the site stands with Slurm
+    #[command(after_help = "Exits with 1 if anything is wrong.\n\nExample:\n  eridis slurm")]
+    Slurm,
     /// Test every switch, agent and meter, without switching anything
     #[command(after_help = "Exits with 1 if anything is wrong.\n\nExample:\n  eridis doctor")]
     Doctor,
@@ -344,6 +356,9 @@ async fn call(command: Call, json: bool) -> anyhow::Result<()> {
         Call::Power(command) => power::run(client, command).await,
         Call::Node(command) => node::run(client, command).await,
         Call::Peer(command) => peer::run(client, command).await,
+        Call::Maintenance(command) => upkeep::maintenance(client, command).await,
+        Call::Slurm => upkeep::slurm(client).await,
+        Call::Replace { id } => change::run(client, &id, Change::ReplaceNodes).await,
         Call::Doctor => doctor::run(client).await,
         Call::Token(args) => tokens::run(client, args).await,
         Call::Mail(args) => notices::mail(client, args).await,

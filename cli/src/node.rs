@@ -1,45 +1,129 @@
-//! `eridis node`.
+//! `eridis node`, and the preview that it shares with `eridis maintenance`.
 
-use eridis_proto::v1::{RestoreNodesRequest, SetAsideRequest};
-use serde_json::json;
+use anyhow::bail;
+use eridis_proto::json;
+use eridis_proto::v1::{
+    Effect, Fate, OutageKind, RestoreNodesRequest, SetAsideRequest, SetAsideResponse,
+};
+use serde_json::{Value, json};
 
 use crate::client::Client;
-use crate::output;
+use crate::{output, times};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Take nodes out of service: they get no bookings, and are neither woken nor switched off
+    /// Drain nodes: they get no bookings and no orders, and what runs there runs to its end
+    #[command(visible_alias = "drain")]
     #[command(after_help = "Example:\n  eridis node set-aside 'n[3-4]' --reason 'new disks'")]
-    SetAside {
-        hostlist: String,
-        /// Why, as told to the owners of bookings that lose a node
-        #[arg(long, value_name = "TEXT")]
-        reason: String,
-    },
-    /// Put nodes that were set aside back in service
+    SetAside(TakeOut),
+    /// Like set-aside, and the owners of running bookings are offered other nodes
+    #[command(after_help = "Example:\n  eridis node broken n3 --reason 'a GPU has died'")]
+    Broken(TakeOut),
+    /// Take nodes out of service for good: no booking waits for them
+    #[command(after_help = "Example:\n  eridis node retire 'old[1-8]' --reason sold --dry-run")]
+    Retire(TakeOut),
+    /// Put nodes back in service
     #[command(after_help = "Example:\n  eridis node restore 'n[3-4]'")]
     Restore { hostlist: String },
 }
 
+#[derive(clap::Args)]
+pub struct TakeOut {
+    /// The nodes, such as n[1-4], or all
+    hostlist: String,
+    /// Why, as told to the owners of bookings that it touches
+    #[arg(long, value_name = "TEXT")]
+    reason: String,
+    /// Only show what would become of the bookings
+    #[arg(long, conflicts_with = "yes")]
+    dry_run: bool,
+    /// Do not ask, even if bookings lose nodes or time
+    #[arg(long, short)]
+    yes: bool,
+}
+
 pub async fn run(client: &Client, command: Command) -> anyhow::Result<()> {
-    let mut api = client.connection.power();
-    match command {
-        Command::SetAside { hostlist, reason } => {
-            let request = SetAsideRequest { hostlist: hostlist.clone(), reason };
-            let running = api.set_aside(request).await?.into_inner().active_reservation_ids;
-            let value = json!({ "set_aside": hostlist, "active_reservations": running });
-            output::emit(client.json, &value, || match running.join(", ").as_str() {
-                "" => format!("Set aside {hostlist}."),
-                ids => format!("Set aside {hostlist}. Reservations still running there: {ids}."),
-            })
-        }
-        Command::Restore { hostlist } => {
-            let request = RestoreNodesRequest { hostlist: hostlist.clone() };
-            let restored = api.restore_nodes(request).await?.into_inner().hostlist;
-            output::emit(client.json, &json!({ "restored": restored }), || match &*restored {
-                "" => format!("None of {hostlist} was set aside."),
-                restored => format!("Restored {restored}."),
-            })
-        }
+    let (args, kind) = match command {
+        Command::SetAside(args) => (args, OutageKind::Drained),
+        Command::Broken(args) => (args, OutageKind::Broken),
+        Command::Retire(args) => (args, OutageKind::Retired),
+        Command::Restore { hostlist } => return restore(client, hostlist).await,
+    };
+    take_out(client, args, SetAsideRequest { kind: kind.into(), ..<_>::default() }).await
+}
+
+/// With no terminal to ask at, only what takes nothing from anyone goes ahead without `--yes`.
+pub async fn take_out(
+    client: &Client,
+    args: TakeOut,
+    outage: SetAsideRequest,
+) -> anyhow::Result<()> {
+    let (TakeOut { hostlist, reason, dry_run, yes }, mut api) = (args, client.connection.power());
+    let request = SetAsideRequest { hostlist: hostlist.clone(), reason, ..outage };
+    let looking = SetAsideRequest { validate_only: true, ..request.clone() };
+    let mut reply = SetAsideResponse::default();
+    if !yes {
+        reply = api.set_aside(looking).await?.into_inner();
     }
+    let asks = !dry_run && !reply.effects.is_empty() && output::can_ask();
+    let takes = reply.effects.iter().any(|effect| effect.fate() >= Fate::LosesNodes);
+    let applies = match asks {
+        true => {
+            output::note(format_args!("{}\n", table(&reply.effects)));
+            output::agrees("Go ahead?")?
+        }
+        false => !dry_run && !takes,
+    };
+    if applies {
+        reply = api.set_aside(SetAsideRequest { etag: reply.etag, ..request }).await?.into_inner();
+    }
+    let value = json!({
+        "set_aside": hostlist,
+        "applied": applies,
+        "maintenance_id": Some(&reply.maintenance_id).filter(|id| !id.is_empty()),
+        "active_reservations": reply.active_reservation_ids,
+        "effects": reply.effects.iter().map(json::of).collect::<Value>(),
+    });
+    output::emit(client.json, &value, || {
+        let outcome = match &*reply.maintenance_id {
+            _ if !applies => "Nothing was changed.".into(),
+            "" => format!("Set aside {hostlist}."),
+            id => format!("Maintenance {id} is planned on {hostlist}."),
+        };
+        match asks {
+            true => outcome,
+            false => format!("{}\n\n{outcome}", table(&reply.effects)),
+        }
+    })?;
+    if !applies && !asks && !dry_run {
+        bail!("bookings would lose nodes or time, and there is no terminal to ask at; add --yes");
+    }
+    Ok(())
+}
+
+fn table(effects: &[Effect]) -> String {
+    if effects.is_empty() {
+        return "No booking is affected.".into();
+    }
+    let row = |effect: &Effect| {
+        let fate = output::word(effect.fate().as_str_name(), "FATE_").replace('_', " ");
+        let (id, owner) = (effect.id.clone(), effect.owner.clone());
+        [
+            id,
+            owner,
+            times::local(effect.old_start),
+            fate,
+            effect.in_words(|it| times::local(Some(it))),
+        ]
+    };
+    output::table(["BOOKING", "OWNER", "START", "FATE", "DETAIL"], effects.iter().map(row))
+}
+
+async fn restore(client: &Client, hostlist: String) -> anyhow::Result<()> {
+    let request = RestoreNodesRequest { hostlist: hostlist.clone() };
+    let restored = client.connection.power().restore_nodes(request).await?.into_inner().hostlist;
+    output::emit(client.json, &json!({ "restored": restored }), || match &*restored {
+        "" => format!("None of {hostlist} was set aside."),
+        restored => format!("Restored {restored}."),
+    })
 }

@@ -38,6 +38,8 @@ pub enum Command {
         #[arg(value_parser = clap::value_parser!(u32).range(1..))]
         last: u32,
     },
+    /// Show each power cap, and the most that the plan draws under it
+    Caps(crate::upkeep::Caps),
     /// Switch nothing off until resumed. Nodes still wake for bookings
     #[command(after_help = "Example:\n  eridis power pause")]
     Pause,
@@ -53,6 +55,7 @@ pub async fn run(client: &Client, command: Command) -> anyhow::Result<()> {
     match command {
         Command::Status => status(client).await,
         Command::Log { nodes, last } => log(client, nodes.unwrap_or_default(), last).await,
+        Command::Caps(args) => crate::upkeep::caps(client, args).await,
         Command::Pause => pause(client, true).await,
         Command::Resume => pause(client, false).await,
         Command::Test { node } => test(client, node).await,
@@ -99,7 +102,10 @@ async fn status(client: &Client) -> anyhow::Result<()> {
 
 fn why(node: &NodePower) -> String {
     let mut lines = vec![match (&node.aside, present(&node.kept_on)) {
-        (Some(aside), _) => format!("since {}: {}", local(aside.since), aside.reason),
+        (Some(aside), _) => {
+            let kind = output::word(aside.kind().as_str_name(), "OUTAGE_KIND_");
+            format!("{kind} since {}: {}", local(aside.since), aside.reason)
+        }
         (None, Some(kept_on)) if node.fine => format!("{}\nkept on: {kept_on}", node.detail),
         (None, _) => node.detail.clone(),
     }];

@@ -117,6 +117,8 @@ fn usage(reservation: &Reservation) -> impl Iterator<Item = (&'static str, Strin
     let rows = [
         ("Team", team.join(", ")),
         ("Environment", environment.clone()),
+        ("In Slurm", reservation.slurm_reservation.clone()),
+        ("Set aside", reservation.aside_hostlist.clone()),
         ("Connect", connect.clone()),
         ("Command", shlex::try_join(command.iter().map(String::as_str)).unwrap_or_default()),
         ("Exit status", reservation.exit_status.map_or_else(|| command_problem.clone(), ended)),

@@ -15,6 +15,7 @@ mod protocols;
 mod secret;
 mod settings;
 pub mod shaping;
+pub mod slurm;
 mod switches;
 
 use std::time::Duration;

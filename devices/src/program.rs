@@ -110,6 +110,16 @@ impl Drop for Group {
 /// What an [`isolated`] command prints, if it succeeds. Otherwise the error has the `gist` of its
 /// complaints, with the password struck out.
 pub async fn output(
+    command: Command,
+    password: Option<&Password>,
+    gist: fn(&str) -> &str,
+) -> Result<String> {
+    output_up_to(MOST_OUTPUT, command, password, gist).await
+}
+
+/// Like [`output`], for a command that may print `most` bytes.
+pub async fn output_up_to(
+    most: u64,
     mut command: Command,
     password: Option<&Password>,
     gist: fn(&str) -> &str,
@@ -121,7 +131,8 @@ pub async fn output(
     let mut group = Group(child.id().and_then(|id| Pid::from_raw(id as i32)));
     // The child is reaped last, so that until then its number cannot pass to another process.
     let (printed, complaints) =
-        tokio::try_join!(text(child.stdout.take()), text(child.stderr.take())).map_err(failed)?;
+        tokio::try_join!(text(child.stdout.take(), most), text(child.stderr.take(), most))
+            .map_err(failed)?;
     let status = child.wait().await.map_err(failed)?;
     group.0 = None;
     match quote(gist(&complaints), password) {
@@ -131,11 +142,11 @@ pub async fn output(
     }
 }
 
-async fn text(pipe: Option<impl AsyncRead + Unpin>) -> std::io::Result<String> {
+async fn text(pipe: Option<impl AsyncRead + Unpin>, most: u64) -> std::io::Result<String> {
     let mut bytes = Vec::new();
-    let length = pipe.expect("it is piped").take(MOST_OUTPUT).read_to_end(&mut bytes).await?;
-    if length as u64 == MOST_OUTPUT {
-        return Err(std::io::Error::other("it prints more than 64 KiB"));
+    let length = pipe.expect("it is piped").take(most).read_to_end(&mut bytes).await?;
+    if length as u64 == most {
+        return Err(std::io::Error::other(format!("it prints more than {} KiB", most >> 10)));
     }
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

@@ -52,7 +52,8 @@ impl State {
         let current = applicant.replaces.and_then(|id| self.book.get(id));
         let kept = current.map_or(Vec::new(), |current| self.kept_claims(current, now));
         let current = current.filter(|current| draft.placement(current).is_some());
-        let gained = uncovered(claims, current.map_or(&kept, |current| &current.placement.claims));
+        let had = current.map_or(&kept, |current| &current.placement.claims);
+        let gained = uncovered(claims, had);
         let lasts_longer = current.is_none_or(|current| booked.end > current.interval().end);
         let flows = current.map_or(&[][..], |current| current.placement.flows());
         let lanes = self.gains(now, placement.flows(), flows)?;
@@ -68,7 +69,7 @@ impl State {
         self.check_limits(draft, applicant, placement)?;
         self.check_work_is_spared(placement, |other| draft.placement(other))?;
         for claim in &gained {
-            self.check_in_service(&claim.nodes)?;
+            self.check_in_service(&claim.nodes, claim.interval)?;
             let ready_at = self.woken_by(now, &claim.nodes, claim.interval.start);
             if ready_at > claim.interval.start {
                 return Err(Refusal::WakeRate { ready_at });
@@ -77,6 +78,7 @@ impl State {
         match self.room_for_all(&draft.agenda, &gained, now) {
             Some(Time::NEVER) | None => {
                 self.check_lanes(now, &lanes, Time::NEVER)?;
+                draft.check_power(had, placement)?;
                 self.ask_hook(applicant, placement)
             }
             Some(free_until) => {

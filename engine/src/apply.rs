@@ -60,6 +60,7 @@ impl State {
                     reservation.shortened_to = Some(placement.booked.end);
                 }
                 reservation.placement = Placement::clone(placement);
+                reservation.handed = reservation.handed.intersection(&placement.nodes());
                 reservation.revision += 1;
             }),
             Event::Lifted(id) => {
@@ -105,9 +106,13 @@ impl State {
             Event::TeamChanged { id, team } => {
                 self.update(*id, |_, reservation| reservation.team = team.clone())
             }
-            Event::Noticed { id, text } => self.update(*id, |state, reservation| {
-                state.core.stranded.remove(id);
-                notify(reservation, at, text.clone());
+            Event::Noticed { id, text } => {
+                self.update(*id, |_, reservation| notify(reservation, at, text.clone()))
+            }
+            Event::Mended(id) => drop(self.core.stranded.remove(id)),
+            Event::SlurmSeen(view) => self.apply_slurm(view),
+            Event::HandedOver { id, nodes } => self.update(*id, |_, reservation| {
+                reservation.handed = reservation.handed.union(nodes);
             }),
             Event::CommandEnded { id, exit_status } => {
                 self.update(*id, |_, reservation| reservation.exit_status = Some(*exit_status));
@@ -165,6 +170,7 @@ impl State {
                     .retain(|name, _| old.get(name) == site.profiles.get(name));
                 self.carry_parts_over(&site.network, site.policy, at);
                 self.take_stock(Site::clone(site), at);
+                self.forget_slurm_unless_shared();
                 self.retry_wanting();
             }
             Event::ProfileSet { name, profile } => {
@@ -260,7 +266,7 @@ impl State {
         let is_same = |&node: &_| driver(&self.inventory, node) == driver(&next, node);
         self.core.wake_tested = self.core.wake_tested.iter().filter(is_same).collect();
         self.core.may_sleep = self.core.may_sleep.iter().filter(is_same).collect();
-        self.core.aside.retain(|node, _| next.nodes().contains(*node));
+        self.end_outages(&self.inventory.nodes().without(next.nodes()), |_| true);
         for node in self.inventory.nodes().without(next.nodes()).iter() {
             self.nodes[node.index()] = NodeRecord::on_since(now);
         }

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::demand::Demand;
 use crate::replan::Sweep;
 use crate::{
-    Agent, Aside, BySignal, Claim, Inventory, NodeId, NodeRecord, NodeSet, Origin, Outlook,
-    Profile, RequestRecord, Reservation, ReservationId, Site, State, Time, Token, User, UserName,
+    Agent, BySignal, Claim, Inventory, NodeRecord, NodeSet, Origin, Outlook, Profile,
+    RequestRecord, Reservation, ReservationId, Site, State, Time, Token, User, UserName,
 };
 
 /// Everything but the live reservations, which a store keeps one by one.
@@ -48,7 +48,8 @@ pub struct Core {
     pub(crate) measured_profiles: BTreeMap<String, Profile>,
     /// What closed reservations still hold for their clean-up, by when that is over.
     pub(crate) cleaning: BTreeMap<(Time, ReservationId), Vec<Claim>>,
-    pub(crate) aside: BTreeMap<NodeId, Aside>,
+    pub(crate) outages: crate::outage::Outages,
+    pub(crate) slurm: crate::SlurmView,
     /// Reservations with a node that was set aside, for which no other has been sought yet.
     pub(crate) stranded: BTreeSet<ReservationId>,
     /// Of each router and then each link, in the site's order.

@@ -98,6 +98,7 @@ pub enum Command {
     },
     Run(crate::run::RunCommand),
     Vm(crate::vm::VmCommand),
+    SeeSlurm(Box<crate::SlurmView>),
     Peers(crate::PeerCommand),
     Notices(crate::notices::NoticeCommand),
     Backup(crate::BackupStep),
@@ -161,6 +162,10 @@ pub enum Change {
     },
     /// Also cancels the later occurrences of its series.
     CancelOnward,
+    /// The owner agrees to other nodes in place of those that are out of service.
+    ReplaceNodes,
+    /// Slurm has left these nodes to the booking, empty.
+    HandOver(NodeSet),
     AddTeammate(UserName),
     RemoveTeammate(UserName),
     /// Records the exit status of the booking's command, and releases it.
@@ -172,12 +177,19 @@ pub enum Change {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum NodeChange {
-    /// The nodes take no new booking and do not sleep. Bookings that have not started get other
-    /// nodes. So do active ones, unless it is `by_operator`: the node never became ready for them.
+    /// The nodes take no new booking and get no orders, and the bookings in the way are mended.
     SetAside {
+        kind: crate::OutageKind,
         reason: String,
-        by_operator: bool,
     },
+    /// Sets them aside for a time.
+    Maintain {
+        reason: String,
+        during: crate::Interval,
+    },
+    /// Only time does this, to the window of that number.
+    BeginMaintenance(u64),
+    EndMaintenance(u64),
     Restore,
     /// A node with a real driver sleeps only after this was set. Waking or a start unsets it.
     MaySleep(bool),
@@ -304,6 +316,13 @@ pub enum Event {
         nodes: NodeSet,
         change: NodeChange,
     },
+    /// All that can be done for a reservation whose nodes go out of service has been.
+    Mended(ReservationId),
+    SlurmSeen(Box<crate::SlurmView>),
+    HandedOver {
+        id: ReservationId,
+        nodes: NodeSet,
+    },
     /// By the number of the part, routers first.
     NetworkSwitched(Vec<(usize, Setting)>),
     LinkSet {
@@ -377,6 +396,7 @@ impl Event {
             | Self::GivenBack { id, .. }
             | Self::SlotOffered { id, .. }
             | Self::UseSeen { id, .. }
+            | Self::HandedOver { id, .. }
             | Self::TeamChanged { id, .. }
             | Self::Noticed { id, .. }
             | Self::CommandEnded { id, .. }

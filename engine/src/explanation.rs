@@ -13,6 +13,9 @@ pub struct Explanation {
     pub passed_over: Vec<NodeChoice>,
     /// Other starts. None of them is held.
     pub alternatives: Vec<Alternative>,
+    /// Why a start that was better otherwise was not taken.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub capped: Option<Box<crate::Overdraw>>,
 }
 
 /// `Display` completes "This start, because ...".

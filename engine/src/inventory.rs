@@ -30,6 +30,8 @@ pub struct Inventory {
     classes: Vec<Class>,
     all: NodeSet,
     vm_hosts: NodeSet,
+    slurm_nodes: NodeSet,
+    caps: Vec<crate::Capped>,
     labelled: HashMap<(String, String), NodeSet>,
     pub(crate) rulebook: crate::rules::Rulebook,
     /// How long the wake rate takes to let every node begin its boot.
@@ -103,7 +105,12 @@ impl Inventory {
             .collect();
         let all = classes.iter().map(|class| &class.nodes).collect();
 
-        Self {
+        let shared = site.slurm.iter().flat_map(|slurm| &slurm.nodes);
+        let slurm_nodes = shared.filter_map(|name| ids.get(name).copied()).collect();
+
+        let inventory = Self {
+            slurm_nodes,
+            caps: Vec::new(),
             rulebook: crate::rules::Rulebook::new(&site, &ids),
             site,
             measured,
@@ -116,7 +123,8 @@ impl Inventory {
             labelled,
             longest_wake_queue,
             longest_wake_lead,
-        }
+        };
+        Self { caps: inventory.group_caps(), ..inventory }
     }
 
     pub fn site(&self) -> &Site {
@@ -126,6 +134,15 @@ impl Inventory {
     /// The nodes that the site has now.
     pub fn nodes(&self) -> &NodeSet {
         &self.all
+    }
+
+    /// Those that Slurm schedules too.
+    pub fn slurm_nodes(&self) -> &NodeSet {
+        &self.slurm_nodes
+    }
+
+    pub fn caps(&self) -> &[crate::Capped] {
+        &self.caps
     }
 
     /// Those that the site lets VMs use.

@@ -10,6 +10,7 @@ mod amount;
 mod apply;
 mod backup;
 mod book;
+mod cap;
 mod checkpoint;
 mod command;
 mod decide;
@@ -23,6 +24,7 @@ mod life_cycle;
 pub mod network;
 mod node_set;
 pub mod notices;
+mod outage;
 pub mod packing;
 mod peer;
 mod plan;
@@ -41,6 +43,7 @@ mod sign_in;
 mod signal;
 mod site;
 mod sleep;
+mod slurm;
 mod state;
 mod timeline;
 mod units;
@@ -51,14 +54,15 @@ mod waiting_list;
 
 pub use amount::{Amount, Load};
 pub use backup::{BackupSchedule, BackupStep};
+pub use cap::{Capped, Headroom, Overdraw, PowerCap};
 pub use checkpoint::{Checkpoint, Core};
 pub use command::{Change, Command, Decision, Event, NodeChange, OnOffer};
 pub use demand::SleepScore;
 pub use division::Division;
 pub use explanation::{Alternative, AlternativeKind, Explanation, Fit, NodeChoice, StartReason};
-pub use health::Aside;
 pub use inventory::{Class, Inventory};
 pub use node_set::{NodeId, NodeSet};
+pub use outage::{Effect, Fate, Outage, OutageKind};
 pub use peer::{
     Card, Exchange, Invitation, Lendable, Lending, LendingRule, Peer, PeerCommand, PeerEvent,
     PeerName, PeerRefusal, SiteId, Tally, is_valid_peer_name, peer_of,
@@ -83,6 +87,7 @@ pub use site::{
     DEFAULT_IDLE_TIMEOUT, Labels, Limits, NodeGroup, Policy, PowerDriver, PowerRules, Reuse, Site,
     Thrift,
 };
+pub use slurm::{SlurmRules, SlurmView};
 pub use state::State;
 pub use units::{Interval, Millijoules, Milliwatts, Rate, Seconds, Time};
 pub use unused::{Activity, Count, Held, Sighting, Used};

@@ -18,6 +18,7 @@ impl State {
             .into_iter()
             .chain(cleaned)
             .chain(replaced)
+            .chain(self.next_window_step())
             .chain(self.core.vacancy.due)
             .chain(self.next_vm_step())
             .chain(self.core.sweep.due);
@@ -43,7 +44,8 @@ impl State {
         let Some((_, step, id)) = self.next_step().filter(|(time, ..)| *time <= now) else {
             return match (self.core.cleaning.keys().next(), self.core.stranded.first()) {
                 (Some(&(time, id)), _) if time <= now => vec![Event::Cleaned(id)],
-                (_, Some(&id)) => self.replace_nodes(id, now),
+                (_, Some(&id)) => self.mend(id, now),
+                _ if let Some(events) = self.due_window(now) => events,
                 _ if self.core.vacancy.due.is_some_and(|due| due <= now) => self.fill_vacancy(now),
                 _ if self.next_vm_step().is_some_and(|due| due <= now) => self.step_vms(now),
                 _ if self.core.sweep.due.is_some_and(|due| due <= now) => self.improve(now),
@@ -67,6 +69,7 @@ impl State {
                 settled.into_iter().chain([Event::Suspended(id)]).collect()
             }
             Step::End => self.closing(reservation, Status::Finished, now),
+            Step::Start if let Some(events) = self.mend_at_start(reservation, now) => events,
             Step::Start if now < reservation.interval().end || reservation.status.has_begun() => {
                 vec![Event::Started(id)]
             }

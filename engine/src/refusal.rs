@@ -77,10 +77,30 @@ pub enum Refusal {
     #[error("there can be at most {limit} {what}; remove some first")]
     TooMany { what: &'static str, limit: usize },
     #[error(
-        "this needs {}, set aside because {reason}; use other nodes, or ask an operator",
+        "this needs {}, {why}; use other nodes or another time, or ask an operator",
         listed(nodes)
     )]
-    SetAside { nodes: Vec<String>, reason: String },
+    SetAside { nodes: Vec<String>, why: String },
+    #[error("no other node that meets the terms is free in place of {0}; try again later")]
+    NoReplacement(String),
+    #[error("reservation {id} belongs to {owner}, and only they can agree to other nodes")]
+    NeedsConsent { id: ReservationId, owner: UserName },
+    #[error("there is no maintenance {0:?}; `eridis maintenance list` shows those that exist")]
+    UnknownMaintenance(String),
+    #[error("{0}; ask for fewer nodes, or for another time")]
+    PowerCap(Box<crate::Overdraw>),
+    #[error(
+        "{name} is capped at {} W (power_caps), and draws {} W with nothing booked; raise the cap",
+        cap.watts(),
+        floor.watts()
+    )]
+    CapTooLow { name: String, cap: crate::Milliwatts, floor: crate::Milliwatts },
+    #[error(
+        "under the new site {overdraw}; first move or cancel some of the reservations {}, or let \
+         the cap begin later",
+        listed(reservations)
+    )]
+    CapBooked { overdraw: Box<crate::Overdraw>, reservations: Vec<ReservationId> },
     #[error("a request id has 1 to 128 printable ASCII characters; choose another")]
     BadRequestId,
     #[error(
@@ -235,6 +255,11 @@ impl Refusal {
             Network(refusal) => refusal.kind(),
             Vm(refusal) => refusal.kind(),
             NeedsPeers | NoBorders | Overtaken | NotAgreed(_) => RefusalKind::Precondition,
+            NoReplacement(_) | CapBooked { .. } => RefusalKind::Precondition,
+            NeedsConsent { .. } => RefusalKind::Denied,
+            UnknownMaintenance(_) => RefusalKind::NotFound,
+            PowerCap(_) => RefusalKind::Limit,
+            CapTooLow { .. } => RefusalKind::Invalid,
             Nonsense(_) => RefusalKind::Invalid,
             Excluded(..) | BadRange | NoGroupLargeEnough(_) | CannotResize(_) => {
                 RefusalKind::Invalid
@@ -269,6 +294,9 @@ impl Refusal {
 
 fn no_room(counter_offer: &Placement) -> String {
     let Interval { start, end } = counter_offer.interval();
+    if let Some(overdraw) = &counter_offer.explanation.capped {
+        return format!("{overdraw}; the earliest possible start is {start}, ending {end}");
+    }
     let lacking = match &counter_offer.traffic {
         Some(traffic) if traffic.held_by_max_rate => {
             return format!(

@@ -361,6 +361,9 @@ pub struct Reservation {
     pub saved: Millijoules,
     /// Runs from the start. It is final once the reservation is no longer live.
     pub receipt: Option<Receipt>,
+    /// Those of its nodes that Slurm has left to it.
+    #[serde(default, skip_serializing_if = "NodeSet::is_empty")]
+    pub handed: NodeSet,
     /// Who else may log in.
     pub team: Vec<UserName>,
     pub notices: Vec<Notice>,

@@ -37,6 +37,8 @@ pub struct Site {
     pub sharing: crate::rules::Sharing,
     pub lending: crate::Lending,
     pub power: PowerRules,
+    pub caps: Vec<crate::PowerCap>,
+    pub slurm: Option<crate::SlurmRules>,
     pub grid: Grid,
     pub profiles: BTreeMap<String, Profile>,
     /// By the name of their profile.
@@ -70,6 +72,8 @@ impl Default for Site {
             sharing: <_>::default(),
             lending: crate::Lending::default(),
             power: PowerRules::default(),
+            caps: Vec::new(),
+            slurm: None,
             grid: Grid::default(),
             profiles: BTreeMap::new(),
             levels: BTreeMap::new(),

@@ -99,6 +99,10 @@ impl SleepRule {
 }
 
 impl Class {
+    pub fn sleeps(&self) -> bool {
+        self.sleep.is_some()
+    }
+
     /// Whether these nodes are ever suspended.
     pub fn suspends(&self) -> bool {
         self.sleep.is_some_and(|rule| rule.min_sleep < rule.min_off)

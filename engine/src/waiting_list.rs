@@ -57,7 +57,13 @@ impl Draft<'_> {
             booked: Interval::lasting(first, terms.duration),
             claims: Vec::new(),
             estimate: <_>::default(),
-            explanation: Explanation { reason, taken, passed_over, alternatives: Vec::new() },
+            explanation: Explanation {
+                capped: None,
+                reason,
+                taken,
+                passed_over,
+                alternatives: Vec::new(),
+            },
             ..found
         })
     }

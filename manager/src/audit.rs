@@ -157,7 +157,11 @@ fn describe(command: &Command, state: &State) -> (&'static str, String, String) 
         }
         Command::Nodes { nodes, change } => {
             let reason = match change {
-                NodeChange::SetAside { reason, .. } => reason.clone(),
+                NodeChange::SetAside { kind, reason } => format!("{kind}: {reason}"),
+                NodeChange::Maintain { reason, during } => {
+                    format!("from {} to {}: {reason}", during.start, during.end)
+                }
+                NodeChange::EndMaintenance(id) => format!("maintenance {id}"),
                 _ => none(),
             };
             (change.into(), format!("nodes {}", hostlist(nodes, state.inventory())), reason)

@@ -92,6 +92,8 @@ pub enum Failure {
     Replicas(#[from] ReplicaRefusal),
     #[error("the site has changed since the preview, so nothing was applied; preview it again")]
     SiteChanged,
+    #[error("the bookings have changed since the preview, so nothing was done; preview it again")]
+    BookingsChanged,
     #[error("the manager's disk is full, so nothing was changed; ask an operator to free space")]
     DiskFull,
     #[error(

@@ -20,6 +20,7 @@ mod replicas;
 mod runs;
 mod shell;
 mod sign_in;
+mod upkeep;
 mod usage;
 mod users;
 
@@ -52,6 +53,7 @@ fn pages() -> Routes {
         .merge(energy::routes())
         .merge(usage::routes())
         .merge(nodes::routes())
+        .merge(upkeep::routes())
         .merge(network::routes())
         .merge(peers::routes())
         .merge(replicas::routes())

@@ -10,8 +10,8 @@ use eridis_proto::v1::*;
 use itertools::Itertools;
 use tonic::Status;
 
-use crate::Routes;
 use crate::shell::{Answer, Form, Operator, Page, Problem, Visitor, done, link, text};
+use crate::{Routes, upkeep};
 
 const PAGE_SIZE: u32 = 50;
 const LOG_OF_SITE: u32 = 8;
@@ -85,8 +85,8 @@ async fn show(Operator(visitor): Operator, Path(name): Path<String>, form: Form)
 }
 
 async fn act_on_site(Operator(visitor): Operator, mut form: Form) -> Answer {
-    match act(&visitor, form.text("hostlist"), &form).await {
-        Ok(notice) => return done("/nodes", notice),
+    match act(&visitor, &form, "/nodes").await {
+        Ok(answer) => return answer,
         Err(status) => form.refuse(status, &["hostlist", "reason"], &visitor.clock)?,
     }
     list(Operator(visitor), form).await
@@ -97,29 +97,20 @@ async fn act_on_node(
     Path(name): Path<String>,
     mut form: Form,
 ) -> Answer {
-    match act(&visitor, &name, &form).await {
-        Ok(notice) => return done(&address(&name), notice),
+    form.set("hostlist", name.clone());
+    match act(&visitor, &form, &address(&name)).await {
+        Ok(answer) => return answer,
         Err(status) => form.refuse(status, &["reason"], &visitor.clock)?,
     }
     show(Operator(visitor), Path(name), form).await
 }
 
-/// Does what the form's button says, and tells what came of it.
-async fn act(visitor: &Visitor, nodes: &str, form: &Form) -> Result<String, Status> {
-    let (mut power, hostlist) = (visitor.manager.power(), nodes.to_owned());
+/// Does what the form's button says, and goes on to `next` with what came of it.
+async fn act(visitor: &Visitor, form: &Form, next: &str) -> Result<Answer, Status> {
+    let (mut power, hostlist) = (visitor.manager.power(), form.text("hostlist").to_owned());
     let brief = |hostlist: &str| text::brief(hostlist, 80);
-    Ok(match form.text("action") {
-        "set-aside" => {
-            let request = SetAsideRequest { hostlist, reason: form.text("reason").into() };
-            match power.set_aside(request).await?.into_inner().active_reservation_ids.len() {
-                0 => format!("Set {} aside.", brief(nodes)),
-                running => format!(
-                    "Set {} aside. Still going on there: {}.",
-                    brief(nodes),
-                    text::count(running, "booking")
-                ),
-            }
-        }
+    let notice = match form.text("action") {
+        "set-aside" => return upkeep::set_aside(visitor, form, <_>::default(), next).await,
         "restore" => match &*power
             .restore_nodes(RestoreNodesRequest { hostlist })
             .await?
@@ -147,7 +138,8 @@ async fn act(visitor: &Visitor, nodes: &str, form: &Form) -> Result<String, Stat
                 None,
             ));
         }
-    })
+    };
+    Ok(done(next, notice))
 }
 
 fn address(name: &str) -> String {

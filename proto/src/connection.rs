@@ -38,6 +38,7 @@ use crate::v1::sign_in_service_client::SignInServiceClient;
 use crate::v1::site_service_client::SiteServiceClient;
 use crate::v1::task_service_client::TaskServiceClient;
 use crate::v1::token_service_client::TokenServiceClient;
+use crate::v1::upkeep_service_client::UpkeepServiceClient;
 use crate::v1::usage_service_client::UsageServiceClient;
 use crate::v1::user_service_client::UserServiceClient;
 
@@ -125,6 +126,10 @@ impl Connection {
 
     pub fn power(&self) -> PowerServiceClient<Transport> {
         PowerServiceClient::new(self.0.clone()).max_decoding_message_size(LARGEST_REPLY)
+    }
+
+    pub fn upkeep(&self) -> UpkeepServiceClient<Transport> {
+        UpkeepServiceClient::new(self.0.clone()).max_decoding_message_size(LARGEST_REPLY)
     }
 
     pub fn presence(&self) -> PresenceServiceClient<Transport> {

@@ -16,6 +16,7 @@ mod scaling;
 mod series;
 mod sharing;
 pub mod token;
+mod upkeep;
 mod usage;
 pub mod vms;
 

@@ -68,6 +68,7 @@ impl Scenario {
         site.grid.objective = objective.unwrap_or(site.grid.objective);
         site.sharing = <_>::default();
         site.limits = Limits { horizon: Seconds::CENTURY, ..Limits::default() };
+        site.slurm = None;
         site.groups.iter_mut().for_each(|group| group.power = Some(PowerDriver::simulated()));
         let (trace_name, epoch) = (file_name(&trace.origin), trace.epoch);
         let workload = Workload::select(trace, &site, limit)?;

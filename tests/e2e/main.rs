@@ -36,6 +36,7 @@ mod replay_loads;
 mod replicas;
 mod service;
 mod sharing;
+mod slurm;
 mod usage;
 mod views;
 mod vms;

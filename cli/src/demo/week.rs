@@ -125,8 +125,10 @@ impl Week {
         for (minutes, habit) in &LATELY {
             self.at(now - Seconds(minutes * 60), Deed::Ask(habit, false));
         }
-        let aside =
-            |reason: &str| NodeChange::SetAside { reason: reason.into(), by_operator: true };
+        let aside = |reason: &str| NodeChange::SetAside {
+            kind: eridis_engine::OutageKind::Drained,
+            reason: reason.into(),
+        };
         for (hours, deed) in [
             (110, Deed::Operate("cpu07", aside("a fan has failed"))),
             (88, Deed::Operate("cpu07", NodeChange::Restore)),

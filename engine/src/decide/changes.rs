@@ -66,9 +66,7 @@ impl State {
                 Err(wrong_state(reservation, "it has not started, so cancel it instead"))
             }
             (Change::Notice(text), _) => {
-                // The next notice of a stranded reservation marks it as dealt with.
-                let is_wanted = !self.core.stranded.contains(&id)
-                    && reservation.notices.iter().all(|notice| notice.text != text);
+                let is_wanted = reservation.notices.iter().all(|notice| notice.text != text);
                 Ok(Vec::from_iter(is_wanted.then_some(Event::Noticed { id, text })))
             }
             (Change::EndAt(_), _) if reservation.run.is_some() => {
@@ -81,6 +79,11 @@ impl State {
             (Change::Resize(resize), _) => self.resize(now, actor, reservation, resize),
             (Change::Move { timing, onto }, _) => {
                 self.move_booking(now, actor, reservation, timing, onto)
+            }
+            (Change::ReplaceNodes, _) => self.replace_by_consent(reservation, now),
+            (Change::HandOver(nodes), _) => {
+                let nodes = nodes.intersection(&reservation.awaited_from_slurm(&self.inventory));
+                Ok(Vec::from_iter((!nodes.is_empty()).then_some(Event::HandedOver { id, nodes })))
             }
             (Change::AddTeammate(name), _) => self.add_teammate(reservation, name),
             (Change::RemoveTeammate(name), _) => {
@@ -143,6 +146,9 @@ impl State {
         let is_peer = matches!(actor, Actor::Peer(_));
         let is_lead = self.leads(&actor.name(), reservation.terms.project.as_ref());
         match change {
+            Change::ReplaceNodes if actor.name() != reservation.owner && !is_peer => {
+                Err(Refusal::NeedsConsent { id: reservation.id, owner: reservation.owner.clone() })
+            }
             _ if self.is_operator(actor) => Ok(()),
             // A peer learns nothing of other bookings, nor of who the users are.
             _ if is_peer && actor.name() != reservation.owner => {
@@ -151,7 +157,9 @@ impl State {
             Change::AddTeammate(_) | Change::RemoveTeammate(_) if is_peer => {
                 Err(Refusal::NotOperator)
             }
-            Change::CommandEnded(_) | Change::Notice(_) => Err(Refusal::NotOperator),
+            Change::CommandEnded(_) | Change::HandOver(_) | Change::Notice(_) => {
+                Err(Refusal::NotOperator)
+            }
             Change::RemoveTeammate(name) if *name == actor.name() => Ok(()),
             _ if actor.name() == reservation.owner => Ok(()),
             Change::Approve | Change::Reject(_) => Ok(()),

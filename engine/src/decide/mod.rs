@@ -50,7 +50,7 @@ impl State {
             Command::RemoveKey { name, key } => self.set_key(actor, name, key, false)?,
             _ if !self.is_operator(actor) => return Err(Refusal::NotOperator),
             Command::SeeUse { id, seen } => self.see_use(now, id, seen),
-            Command::ApplySite(site) => self.apply_site(site)?,
+            Command::ApplySite(site) => self.apply_site(now, site)?,
             Command::SetProfile { name, profile } => self.set_profile(name, profile)?,
             Command::SetOutlook { signal, outlook } => self.set_outlook(signal, outlook)?,
             Command::AddUser { name, role, token } => self.add_user(now, name, role, token)?,
@@ -76,7 +76,10 @@ impl State {
                 vec![Event::AgentSet { name, agent: None }]
             }
             Command::RemoveAgent { name } => return Err(Refusal::UnknownAgent(name)),
-            Command::Nodes { nodes, change } => Vec::from_iter(self.change_nodes(&nodes, change)),
+            Command::Nodes { nodes, change } => {
+                Vec::from_iter(self.change_nodes(now, &nodes, change)?)
+            }
+            Command::SeeSlurm(view) => Vec::from_iter(self.see_slurm(*view)),
             Command::Vm(command) => self.decide_vms(now, command)?,
             Command::Peers(command) => self.decide_peers(now, command)?,
             Command::Notices(command) => self.decide_notices(now, command)?,
@@ -190,6 +193,7 @@ impl State {
             hold_until: holds.then(|| self.hold_until(now, &placement)),
             placement,
             receipt: None,
+            handed: <_>::default(),
             team: Vec::new(),
             notices: Vec::from_iter(delay),
             moves: Vec::new(),

@@ -3,7 +3,11 @@
 use crate::{Event, Interval, Inventory, NodeSet, Profile, Refusal, Site, State};
 
 impl State {
-    pub(super) fn apply_site(&self, site: Box<Site>) -> Result<Vec<Event>, Refusal> {
+    pub(super) fn apply_site(
+        &self,
+        now: crate::Time,
+        site: Box<Site>,
+    ) -> Result<Vec<Event>, Refusal> {
         if *site == *self.site() {
             return Ok(Vec::new());
         }
@@ -26,6 +30,7 @@ impl State {
             .filter(|(_, nodes)| !nodes.is_empty())
             .unzip();
         if reservations.is_empty() {
+            self.check_caps(&site, now)?;
             return Ok(vec![Event::SiteApplied(site)]);
         }
         let nodes = self.inventory.names(&nodes.iter().collect()).map(String::from).collect();

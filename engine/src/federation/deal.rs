@@ -36,7 +36,7 @@ impl State {
             Err(TooLarge { .. } | SliceTooLarge(_) | NoSuchNodes(_) | UnknownLabel { .. }) => true,
             Err(Vm(refusal)) => refusal.is_shortage(),
             Err(Rule(crate::rules::RuleRefusal::ProjectNodes { .. })) => true,
-            Err(refusal) => matches!(refusal, SetAside { .. } | BookedUp { .. }),
+            Err(refusal) => matches!(refusal, SetAside { .. } | BookedUp { .. } | PowerCap(_)),
         };
         if falls_short && self.may_borrow(actor, terms) { Err(NeedsPeers) } else { alone }
     }
@@ -132,6 +132,7 @@ impl Placement {
             vms: None,
             estimate: <_>::default(),
             explanation: Explanation {
+                capped: None,
                 reason: StartReason::Fixed,
                 taken,
                 passed_over,

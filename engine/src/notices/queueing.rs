@@ -112,8 +112,10 @@ impl State {
     /// Of a notice that is about to be left.
     fn kind_of(&self, reservation: &Reservation) -> Kind {
         let core = &self.core;
-        let lacks_nodes = !core.aside.is_empty()
-            && reservation.nodes().iter().any(|node| core.aside.contains_key(&node));
+        let is_out = |it: &crate::Claim| self.check_in_service(&it.nodes, it.interval).is_err();
+        let is_short = matches!(reservation.terms.size, crate::Size::Nodes(asked) if reservation.placement.node_count() < asked);
+        let lacks_nodes = reservation.placement.claims.iter().any(is_out)
+            || is_short && core.stranded.contains(&reservation.id);
         let lacks_part = reservation.placement.parts.iter().any(|it| !it.holding.status.is_live());
         if lacks_nodes || lacks_part || core.wanting.contains(&reservation.id) {
             Kind::Degraded

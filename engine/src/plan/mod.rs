@@ -1,6 +1,7 @@
 //! Turns terms into a placement: the start, by the site's policy, and the nodes that add least.
 
 mod allowed;
+mod capped;
 mod pieces;
 mod search;
 mod shared;
@@ -84,11 +85,12 @@ impl Draft<'_> {
             return fenced.plan(terms, margins, allowance, look_around);
         }
         let (state, now, Margins { deploy: lead, cleanup }) = (self.state, self.now, margins);
+        let weights;
         let search = Search::new(self, terms, lead + cleanup)?;
         let (mut first, last) = state.starts_within(now, terms)?.into_inner();
         let duration = terms.duration;
         let allowed = allowance.as_ref().map(|it| it.starts(search.held(terms, it), duration));
-        let planner = Planner { search, lead, allowed };
+        let mut planner = Planner { search, lead, allowed };
         if let Some(allowed) = &planner.allowed
             && let found = allowed.first_from(first)
             && found.is_none_or(|start| start > last.max(first))
@@ -102,8 +104,18 @@ impl Draft<'_> {
         }
 
         first = first.max(now + lead);
+        let mut capping = capped::Capping::default();
         let Choice { start, reason, selection, costs } = loop {
-            let choice = planner.choose(state, terms, first, last);
+            let mut choice = planner.choose(state, terms, first, last);
+            match planner.search.keep_caps(
+                self,
+                choice.start - lead,
+                choice.selection,
+                &mut capping,
+            )? {
+                Some(selection) => choice.selection = selection,
+                None => continue,
+            }
             let nodes: NodeSet = choice.selection.taken.iter().map(|taken| &taken.nodes).collect();
             match state.woken_by(now, &nodes, choice.start - lead) + lead {
                 ready_at if ready_at > choice.start => first = ready_at,
@@ -124,8 +136,7 @@ impl Draft<'_> {
             let meets_window = is_window && reason != StartReason::CounterOffer;
             let (from, to) = if meets_window { (first, latest.max(last)) } else { (start, latest) };
             // Each is the best by its own figure alone, which is all that the user is shown.
-            let weights = BEST_FOR.map(|(objective, _)| self.weights(objective).bare());
-            let mut planner = planner;
+            weights = BEST_FOR.map(|(objective, _)| self.weights(objective).bare());
             for (weights, (objective, kind)) in weights.iter().zip(BEST_FOR) {
                 (planner.search.weights, planner.search.is_patient) = (weights, false);
                 if objective == Objective::Energy || !weights.is_even() {
@@ -133,6 +144,8 @@ impl Draft<'_> {
                 }
             }
         }
+
+        alternatives.retain(|other| planner.search.keeps_caps_at(self, other.start - lead));
 
         let booked = Interval::lasting(start, duration);
         let interval = Interval::new(start - lead, booked.end + cleanup);
@@ -150,7 +163,13 @@ impl Draft<'_> {
             level,
             vms: self.vms_of(terms, margins, booked),
             estimate: Estimate { running, switching, added, ..<_>::default() },
-            explanation: Explanation { reason, taken, passed_over, alternatives },
+            explanation: Explanation {
+                reason,
+                taken,
+                passed_over,
+                alternatives,
+                capped: capping.overdraw,
+            },
         };
         Ok((placement, burden))
     }

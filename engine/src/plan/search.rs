@@ -14,6 +14,7 @@ use crate::{
 
 const PASSED_OVER: usize = 3;
 
+#[derive(Clone)]
 pub(super) struct Search<'a> {
     pub agenda: &'a Agenda,
     pub weights: &'a Weights<'a>,
@@ -30,11 +31,14 @@ pub(super) struct Search<'a> {
 }
 
 /// The nodes of one class that match the request.
+#[derive(Clone)]
 pub(super) struct Pool<'a> {
     pub class: &'a Class,
     pub gaps: &'a Gaps,
     /// `None` if the whole class matches.
     only: Option<NodeSet>,
+    /// The starts that these nodes cannot take, for an outage or a power cap. By their first.
+    pub barred: Vec<Interval>,
     pub share: Share,
     /// What one node counts for: 1, or the cores or VMs that it gives to a request for those.
     pub weight: u32,
@@ -45,6 +49,20 @@ pub(super) struct Pool<'a> {
 }
 
 impl Pool<'_> {
+    pub fn takes(&self, start: Time) -> bool {
+        self.barred.iter().all(|barred| !(barred.start..barred.end).contains(&start))
+    }
+
+    /// The stretches from `first` to `last` in which it takes every start, each with its last.
+    pub fn stretches(&self, mut first: Time, last: Time) -> impl Iterator<Item = (Time, Time)> {
+        let beyond = Interval::new(last + Seconds(1), last);
+        self.barred.iter().copied().chain([beyond]).filter_map(move |barred| {
+            let open = (first, last.min(barred.start - Seconds(1)));
+            first = first.max(barred.end);
+            (open.0 <= open.1).then_some(open)
+        })
+    }
+
     pub fn matching<'a>(&self, nodes: &'a NodeSet) -> Cow<'a, NodeSet> {
         self.only.as_ref().map_or(Cow::Borrowed(nodes), |only| Cow::Owned(nodes.intersection(only)))
     }
@@ -128,7 +146,7 @@ impl<'a> Search<'a> {
             }));
         }
         let duration = terms.duration.min(Seconds::CENTURY) + margins;
-        let aside = state.nodes_aside();
+        let aside = state.out_for_now();
         let mut pools = Vec::new();
         let mut in_service = 0;
         let mut available = 0;
@@ -150,21 +168,29 @@ impl<'a> Search<'a> {
                 _ => continue,
             };
             available += u64::from(nodes.len()) * u64::from(weight);
-            let nodes = nodes.without(&aside);
+            let nodes = nodes.without(aside);
             in_service += u64::from(nodes.len()) * u64::from(weight);
             let power = level.map_or(class.profile.power(load), |it| it.power_on(&class.profile));
-            pools.push(Pool {
+            // A real switch gets no order until an outage is over.
+            let boot = class
+                .sleep
+                .filter(|rule| rule.guarded)
+                .map_or(Seconds::ZERO, |_| class.profile.boot.length);
+            let barred =
+                |out: &Interval| Interval::new(out.start - duration + Seconds(1), out.end + boot);
+            pools.extend(state.by_outages(nodes).map(|(nodes, outages)| Pool {
                 class,
                 gaps: &agenda.gaps[number],
                 only: (nodes != class.nodes).then_some(nodes),
+                barred: outages.iter().map(barred).collect(),
                 share,
                 weight,
                 work: (power - class.profile.off) * duration,
                 draw: power - class.sleep.map_or(class.profile.idle, |_| class.profile.off),
-            });
+            }));
         }
         if in_service < u64::from(need) && available >= u64::from(need) {
-            state.check_in_service(&matching)?;
+            state.check_not_gone(&matching)?;
         }
         match share {
             _ if available >= u64::from(need) => Ok(Self {
@@ -195,6 +221,14 @@ impl<'a> Search<'a> {
                 },
             }),
         }
+    }
+
+    pub fn without(&self, nodes: &NodeSet) -> Self {
+        let mut fewer = self.clone();
+        for pool in &mut fewer.pools {
+            pool.only = Some(pool.matching(&pool.class.nodes).without(nodes));
+        }
+        fewer
     }
 
     pub fn burden(&self, selection: &Selection) -> Burden {
@@ -259,7 +293,7 @@ impl<'a> Search<'a> {
     /// The nodes that are wholly free from `start`: enough of them, and the cheapest among those.
     pub fn lots_in_gaps(&self, start: Time) -> Vec<Lot<Standing<'_>>> {
         let (booked, mut lots) = (Interval::lasting(start, self.duration), Vec::new());
-        for (number, pool) in self.pools.iter().enumerate() {
+        for (number, pool) in self.pools.iter().enumerate().filter(|(_, it)| it.takes(start)) {
             let timing = self.weights.beyond_usual(pool.draw, booked);
             let mut flat_weight = 0;
             let mut resting = NodeSet::default();

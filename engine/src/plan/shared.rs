@@ -75,6 +75,8 @@ impl SharedNode {
             edges.extend([class.ready_at(gap, search.now), from, to, gap.end]);
             edges.extend(class.suspend_bends(gap, Seconds::ZERO, search.now).into_iter().flatten());
         }
+        let barred = search.pools[self.pool].barred.iter();
+        edges.extend(barred.flat_map(|starts| [starts.start - Seconds(1), starts.end]));
         let starts = edges.into_iter().flat_map(|edge| [edge, edge - search.duration]);
         let bends = search.bends(first, last);
         let mut starts: Vec<_> = starts
@@ -100,7 +102,7 @@ impl SharedNode {
 
     /// Of `amount` more on the node. `None` if that does not fit.
     pub fn price(&self, search: &Search, start: Time, amount: Amount) -> Option<Price> {
-        let class = search.pools[self.pool].class;
+        let class = Some(&search.pools[self.pool]).filter(|pool| pool.takes(start))?.class;
         let power = |used: Amount| class.profile.power(used.load_on(class.capacity));
         let (mut work, mut switching, mut shares) = (Millijoules::ZERO, Millijoules::ZERO, false);
         let mut timing = Cost::ZERO;

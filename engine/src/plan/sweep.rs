@@ -131,15 +131,17 @@ impl Search<'_> {
 
     /// Earliest first.
     pub(super) fn openings(&self, first: Time, last: Time) -> impl Iterator<Item = Opening> {
-        let query = Query {
-            starts: Time::LONG_AGO..=last,
-            min_end: first + self.duration,
-            min_length: self.duration,
-        };
         let trees = self.pools.iter().enumerate().cartesian_product(Gap::STATES);
         let trees = trees.filter(|((_, pool), sleep)| pool.gaps.has_any(*sleep));
-        let openings = trees.map(move |((number, pool), sleep)| {
-            pool.gaps.find(sleep, query.clone(), Order::Rising).filter_map(move |(gap, nodes)| {
+        let trees =
+            trees.flat_map(move |tree| tree.0.1.stretches(first, last).map(move |it| (tree, it)));
+        let openings = trees.map(move |(((number, pool), sleep), (first, last))| {
+            let query = Query {
+                starts: Time::LONG_AGO..=last,
+                min_end: first + self.duration,
+                min_length: self.duration,
+            };
+            pool.gaps.find(sleep, query, Order::Rising).filter_map(move |(gap, nodes)| {
                 let first = first.max(pool.class.ready_at(gap, self.now));
                 let last = last.min(gap.end - self.duration);
                 let count = pool.matching(nodes).len();

@@ -79,6 +79,8 @@ pub enum PowerReason {
     NeverOff,
     #[strum(to_string = "it holds suspended work")]
     HoldsWork,
+    #[strum(to_string = "Slurm may start jobs on it")]
+    Slurm,
     #[strum(to_string = "it is set aside")]
     SetAside,
     #[strum(to_string = "switching off is paused")]
@@ -187,6 +189,7 @@ impl State {
             (Some((id, at)), _) if asleep => PowerReason::IdleUntil { id, at },
             _ if asleep => PowerReason::Idle,
             (Some((id, at)), _) if at <= near => PowerReason::Booked { id, at },
+            _ if self.in_slurms_hands().contains(node) => PowerReason::Slurm,
             (_, None) => PowerReason::NeverOff,
             _ if self.holding_work(Gap::awake(now, now), now).contains(node) => {
                 PowerReason::HoldsWork

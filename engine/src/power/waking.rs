@@ -3,6 +3,7 @@
 use itertools::{Either, Itertools};
 
 use super::Due;
+use super::stopping::CAP_RECHECK;
 use crate::{Depth, NodeSet, Seconds, State, Time};
 
 /// How often a missing warm spare is looked for again, when one is asleep but cannot boot yet.
@@ -56,10 +57,36 @@ impl State {
 
         let is_quiet = self.site().power.wake_rate.is_none() || first_wake >= now + Seconds::MINUTE;
         let slots = if is_quiet { slots } else { 0 };
+        let recalled = self.waking_for_slurm(now, slots);
+        let slots = slots - recalled.now.len();
         let spares = self.waking_spares(now, slots);
-        let deepened = self.deepening(now, slots - spares.now.len());
-        let next = next.min(spares.next).min(deepened.next);
-        Due { now: due.iter().chain([&spares.now, &deepened.now]).collect(), next }
+        let mut deepened = self.deepening(now, slots - spares.now.len());
+        if !deepened.now.is_empty() {
+            deepened.now = deepened.now.without(&self.pressed(now, CAP_RECHECK));
+            deepened.next = deepened.next.min(now + CAP_RECHECK);
+        }
+        let next = next.min(recalled.next).min(spares.next).min(deepened.next);
+        Due { now: due.iter().chain([&recalled.now, &spares.now, &deepened.now]).collect(), next }
+    }
+
+    /// The sleeping nodes that Slurm needs back, `slots` at most.
+    fn waking_for_slurm(&self, now: Time, slots: u32) -> Due {
+        let (wanted, mut down, mut next) =
+            (self.in_slurms_hands().without(&self.nodes_aside()), NodeSet::default(), Time::NEVER);
+        for (number, _, wanted) in self.inventory.split(&wanted) {
+            let gaps = Depth::ALL
+                .into_iter()
+                .flat_map(|it| self.agenda.gaps[number].asleep(it, Time::LONG_AGO));
+            for (gap, nodes) in gaps.map(|(gap, nodes)| (gap, nodes.intersection(&wanted))) {
+                if !nodes.is_empty() {
+                    next = now + Seconds(1);
+                }
+                if gap.start <= now {
+                    down = down.union(&nodes);
+                }
+            }
+        }
+        Due { now: down.lowest(slots), next }
     }
 
     /// The earliest time from `wanted` on by which the wake rate lets all of `nodes` be ready,
@@ -135,7 +162,10 @@ impl State {
             return due;
         }
         let missing = wanted.saturating_sub(self.spares(now, |class| class.profile.boot.length));
-        let aside = self.nodes_aside();
+        let mut aside = self.nodes_aside();
+        if missing > 0 && self.inventory.tight_caps().next().is_some() {
+            (aside, due.next) = (aside.union(&self.pressed(now, CAP_RECHECK)), now + CAP_RECHECK);
+        }
         let classes = self.inventory.classes().iter().zip(&self.agenda.gaps);
         for (depth, (class, gaps)) in Depth::ALL.into_iter().cartesian_product(classes) {
             let min_end = now + class.time_to_wake(Some(depth)) + class.shortest_sleep() * 2;

@@ -2,6 +2,7 @@
 
 mod best_effort;
 mod draft;
+mod evade;
 mod give_way;
 mod improve;
 mod revise;

@@ -64,7 +64,7 @@ impl Reservation {
 
 impl Placement {
     /// Gives `nodes` up at `now`, and returns the claims that it had on them.
-    fn give_up(&mut self, nodes: &NodeSet, now: Time) -> Vec<Claim> {
+    pub(crate) fn give_up(&mut self, nodes: &NodeSet, now: Time) -> Vec<Claim> {
         let mut given = Vec::new();
         for claim in &mut self.claims {
             given.push(Claim { nodes: claim.nodes.intersection(nodes), ..claim.clone() });

@@ -120,7 +120,7 @@ fn days_after(day: Date, days: i64) -> Date {
 }
 
 /// In order, with those that touch or overlap made one.
-pub(super) fn joined(stretches: impl IntoIterator<Item = Interval>) -> Vec<Interval> {
+pub(crate) fn joined(stretches: impl IntoIterator<Item = Interval>) -> Vec<Interval> {
     let join = |one: Interval, next: Interval| match next.start <= one.end {
         true => Ok(Interval::new(one.start, one.end.max(next.end))),
         false => Err((one, next)),
@@ -129,7 +129,7 @@ pub(super) fn joined(stretches: impl IntoIterator<Item = Interval>) -> Vec<Inter
 }
 
 /// What `holes` leave of `window`, in order.
-pub(super) fn without(
+pub(crate) fn without(
     window: Interval,
     holes: impl IntoIterator<Item = Interval>,
 ) -> Vec<Interval> {

@@ -21,6 +21,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::allowance::Allowance;
 pub use self::approval::Approval;
 pub use self::calendar::{Cycle, Holiday, Period};
+pub(crate) use self::calendar::{joined, without};
 pub(crate) use self::credits::Credits;
 pub use self::excess::{Excess, Passes, RuleRefusal};
 pub use self::gauges::Gauge;

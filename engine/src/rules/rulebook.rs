@@ -148,4 +148,9 @@ impl Inventory {
     pub fn zone(&self) -> &jiff::tz::TimeZone {
         &self.rulebook.calendar.zone
     }
+
+    /// The parts of `window` that lie in the site's period of that name, in order.
+    pub(crate) fn times_in_period(&self, name: &str, window: Interval) -> Vec<Interval> {
+        self.rulebook.calendar.stretches(&self.site().sharing.periods[name], window)
+    }
 }

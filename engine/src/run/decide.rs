@@ -114,7 +114,7 @@ impl State {
         plan: &[(usize, Slot)],
         wait: Seconds,
     ) -> Result<Vec<Progress>, Refusal> {
-        self.check_in_service(&plan.iter().map(|(_, slot)| slot.node).collect())?;
+        self.check_not_gone(&plan.iter().map(|(_, slot)| slot.node).collect())?;
         let order = plan.iter().map(|(task, _)| *task).collect();
         let waiting = |(task, slot): (usize, Slot)| {
             let interval = Interval::lasting(slot.interval.start + wait, slot.interval.length());
@@ -153,6 +153,7 @@ impl State {
             vms: None,
             estimate: Estimate::default(),
             explanation: Explanation {
+                capped: None,
                 reason: StartReason::Planned,
                 taken,
                 passed_over,
@@ -182,12 +183,14 @@ impl State {
     }
 
     /// Moves waiting tasks off the nodes that were set aside, and tells the owner.
-    pub(crate) fn rehouse_run(&self, reservation: &Reservation, now: Time) -> Vec<Event> {
-        let lost = reservation.nodes().intersection(&self.nodes_aside());
-        let text = format!(
-            "nodes were set aside ({}); tasks that waited for them go to others that can run them",
-            self.inventory.names(&lost).take(20).join(", ")
-        );
+    pub(crate) fn rehouse_run(
+        &self,
+        reservation: &Reservation,
+        why: String,
+        now: Time,
+    ) -> Vec<Event> {
+        let text =
+            format!("{why}; tasks that waited for them go to others, or wait until they are back");
         let notice = Event::Noticed { id: reservation.id, text };
         [notice].into_iter().chain(self.follow_tasks(reservation, now, |_| {})).collect()
     }
@@ -239,8 +242,9 @@ impl State {
         let so_far = within(&placement.claims, Interval::new(placement.booked.start, now));
         placement.division.past.extend(so_far);
         placement.claims = within(&placement.claims, Interval::new(now, Time::NEVER));
-        let aside = self.nodes_aside();
-        placement.claims.retain(|claim| claim.nodes.intersection(&aside).is_empty());
+        placement
+            .claims
+            .retain(|claim| self.check_in_service(&claim.nodes, claim.interval).is_ok());
         let mut draft = Draft::of(self, now);
         draft.lift(reservation);
         as_owner(reservation, |applicant| self.admit_in(&draft, applicant, &placement))

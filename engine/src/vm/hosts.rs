@@ -88,9 +88,10 @@ impl State {
 
     fn trouble_with(&self, host: NodeId) -> String {
         let name = self.inventory.name(host);
-        match (self.aside(host), self.hypervisor(host)) {
+        let outage = self.aside(host).or(self.outages().iter().find(|it| it.nodes.contains(host)));
+        match (outage, self.hypervisor(host)) {
             (_, Hypervisor::Down(why)) => format!("the hypervisor of {name} is down ({why})"),
-            (Some(aside), _) => format!("{name} is set aside, because {}", aside.reason),
+            (Some(aside), _) => format!("{name} is {}", aside.in_words()),
             _ => format!("{name} has no hypervisor"),
         }
     }
@@ -183,16 +184,15 @@ impl State {
     }
 
     /// Gives the VMs of a stranded reservation other hosts, unless they run already.
-    pub(crate) fn replace_hosts(&self, reservation: &Reservation, now: Time) -> Vec<Event> {
-        let has_begun = reservation.status.has_begun();
-        let is_lost = |host: NodeId| {
-            self.aside(host).is_some_and(|aside| !has_begun || !aside.by_operator)
-                || self.able_to_host(host.into()).is_err()
-        };
+    pub(crate) fn replace_hosts(
+        &self,
+        reservation: &Reservation,
+        out: &NodeSet,
+        now: Time,
+    ) -> Vec<Event> {
+        let is_lost = |host: NodeId| out.contains(host) || self.able_to_host(host.into()).is_err();
         let lost = reservation.vms().filter(|vm| is_lost(vm.host)).collect_vec();
-        let Some(first) = lost.first() else {
-            return vec![notice(reservation.id, "its hosts are back in service".into())];
-        };
+        let Some(first) = lost.first() else { return Vec::new() };
         let waiting = lost.iter().filter(|vm| vm.role == Role::Runs && !vm.has_run());
         let waiting = waiting.map(|vm| vm.id.index).collect_vec();
         let avoided: NodeSet = lost.iter().map(|vm| vm.host).collect();

@@ -5,7 +5,7 @@ use eridis_engine::*;
 use crate::lab::*;
 
 fn failed() -> NodeChange {
-    NodeChange::SetAside { reason: "it did not wake".into(), by_operator: false }
+    NodeChange::SetAside { reason: "it did not wake".into(), kind: OutageKind::Unready }
 }
 
 #[test]
@@ -69,7 +69,10 @@ fn named_nodes_and_work_that_an_operator_drains_are_not_moved() {
     let running = lab.book(at(1, 0, HOUR)).unwrap();
     let named = lab.book(lab.on("n1", at(1, 2 * HOUR, HOUR))).unwrap();
     lab.run_until(10);
-    lab.tell("n1", NodeChange::SetAside { reason: "its fan is loud".into(), by_operator: true });
+    lab.tell(
+        "n1",
+        NodeChange::SetAside { reason: "its fan is loud".into(), kind: OutageKind::Drained },
+    );
     assert_eq!((lab[&running].nodes(), lab[&named].nodes()), (running.nodes(), named.nodes()));
     assert!(lab[&named].notices[0].text.contains("no other node"));
     assert_eq!(reason(lab.change(&running, Change::EndAt(Time(HOUR + 1)))), "SET_ASIDE");

@@ -95,7 +95,7 @@ fn a_node_that_is_no_longer_lent_is_kept_but_not_extended_nor_given_as_a_spare()
         assert_eq!(reason(lab.run(&actor, extend.clone())), "NOT_LENT");
     }
     lab.change_as("lyon", lent.id, Change::EndAt(Time(HOUR + 600))).unwrap();
-    lab.tell("n1", NodeChange::SetAside { reason: "fan".into(), by_operator: true });
+    lab.tell("n1", NodeChange::SetAside { reason: "fan".into(), kind: OutageKind::Drained });
     assert_eq!(lab.names(&lab[&lent].nodes()), "n2,n4");
 }
 

@@ -1,6 +1,7 @@
 //! The engine through its public interface, on its own clock.
 
 mod booking;
+mod caps;
 mod changes;
 mod depths;
 mod federation;
@@ -13,6 +14,7 @@ mod network;
 mod node_sets;
 mod notices;
 mod oracle;
+mod outages;
 mod packing;
 mod pieces;
 mod power;

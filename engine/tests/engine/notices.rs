@@ -89,7 +89,10 @@ fn a_lost_node_is_a_move_if_it_is_replaced_and_else_degrades() {
     for (nodes, expected) in [(1, Kind::Moved), (2, Kind::Degraded)] {
         let mut lab = lab();
         lab.book(at(nodes, 5_000, HOUR)).unwrap();
-        lab.tell("n1", NodeChange::SetAside { reason: "of its fan".into(), by_operator: true });
+        lab.tell(
+            "n1",
+            NodeChange::SetAside { reason: "of its fan".into(), kind: OutageKind::Drained },
+        );
         assert!(lab.state.next_message(&hook()).unwrap().detail.contains("of its fan"));
         assert_eq!(taken(&mut lab, hook()), [expected]);
     }

@@ -205,7 +205,10 @@ fn a_failed_node_is_replaced_only_while_it_holds_no_work() {
         let booking = lab.book(divisible(1, 4 * HOUR, HOUR, 5 * HOUR)).unwrap();
         lab.change(&blocker, Change::Cancel).unwrap();
         lab.run_until(now);
-        lab.tell("n1", NodeChange::SetAside { reason: "it failed".into(), by_operator: false });
+        lab.tell(
+            "n1",
+            NodeChange::SetAside { reason: "it failed".into(), kind: OutageKind::Unready },
+        );
         assert_eq!(lab.names(&lab[&booking].nodes()), node);
         assert_eq!((pieces(&lab[&booking]), lab[&booking].notices.len()), (pieces(&booking), 1));
     }

@@ -75,7 +75,10 @@ fn add_guards(rng: &mut Rng, site: &mut Site) {
 fn observe(rng: &mut Rng, lab: &mut Lab) {
     let node = NodeId(rng.u32(..lab.state.inventory().nodes().len()));
     let change = match rng.u8(..8) {
-        0 => NodeChange::SetAside { reason: "it failed".into(), by_operator: rng.bool() },
+        0 => NodeChange::SetAside {
+            reason: "it failed".into(),
+            kind: if rng.bool() { OutageKind::Drained } else { OutageKind::Unready },
+        },
         1 => NodeChange::FoundOn,
         2..5 => NodeChange::Restore,
         _ => NodeChange::MaySleep(true),

@@ -111,7 +111,8 @@ fn mixed() -> Lab {
 fn a_failed_node_is_replaced_only_by_one_with_the_same_level() {
     let mut lab = mixed();
     let booked = lab.book(slower(25, at(1, HOUR, 1000))).unwrap();
-    let failed = || NodeChange::SetAside { reason: "it is broken".into(), by_operator: false };
+    let failed =
+        || NodeChange::SetAside { reason: "it is broken".into(), kind: OutageKind::Unready };
     for lost in ["n1", "n2"] {
         lab.tell(lost, failed());
         assert_eq!((lab.names(&lab[&booked].nodes()), speed(&lab[&booked])), ("n2".into(), 80));

@@ -69,6 +69,10 @@ pub fn changes(before: &Site, after: &Site) -> Changes {
 fn rules(site: &Site) -> Flat {
     let keyed = write::rules(site).into_iter().flat_map(|(head, entries)| under(head, entries));
     let mut rules = flat(keyed.collect());
+    rules.extend(site.caps.iter().zip(1..).map(|(cap, number): (_, u32)| {
+        let table = Value::Table(super::upkeep::cap_table(cap).into_iter().collect());
+        (format!("power_caps.{number}"), table.to_string())
+    }));
     // A line each, since a topology brings hundreds.
     rules.extend(network::write::parts(&site.network).map(|(head, name, entries)| {
         (

@@ -12,6 +12,7 @@ mod power;
 mod profile;
 mod sharing;
 mod sign_in;
+mod upkeep;
 pub(crate) mod values;
 mod vms;
 mod warnings;
@@ -134,6 +135,8 @@ struct SiteFile {
     timezone: Option<Setting>,
     booking: BookingTable,
     power: PowerTable,
+    power_caps: Vec<upkeep::CapTable>,
+    slurm: Option<Spanned<upkeep::SlurmTable>>,
     limits: LimitsTable,
     sharing: sharing::SharingTable,
     projects: sharing::Tables<sharing::ProjectTable>,
@@ -263,6 +266,8 @@ impl SiteFile {
         site.vms = self.vms.check(&taken)?;
         site.lending = self.lending.check(&self.federation, &taken)?;
         site.sharing = sharing::check(&self, &site, &taken)?;
+        site.caps = upkeep::caps(&self.power_caps, &site)?;
+        site.slurm = self.slurm.as_ref().map(|it| upkeep::slurm(it, &site, &taken)).transpose()?;
         Ok(site)
     }
 }

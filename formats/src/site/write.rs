@@ -17,6 +17,9 @@ pub fn to_toml(site: &Site) -> String {
         }
         text += &lines(table);
     }
+    for cap in &site.caps {
+        text += &format!("\n[[power_caps]]\n{}", lines(super::upkeep::cap_table(cap)));
+    }
     for group in &site.groups {
         text += &nodes_table(&hostlist::fold_in_order(&group.names), of_group(group));
     }
@@ -119,6 +122,7 @@ pub(super) fn rules(site: &Site) -> Vec<(String, Entries)> {
         .chain(super::sign_in::tables(&site.sign_in))
         .chain(super::notices::tables(&site.notices))
         .chain(site.backups.as_ref().map(super::backups::table))
+        .chain(site.slurm.iter().map(super::upkeep::slurm_table))
         .chain(environments)
         .chain(super::vms::tables(&site.vms))
         .chain(profiles)

@@ -14,6 +14,7 @@ mod ssh_key;
 mod topology;
 mod trace;
 mod typed;
+mod upkeep;
 mod vms;
 mod workflow;
 

@@ -256,7 +256,9 @@ impl NearFuture {
         let all = || {
             self.by_node.get(&node).into_iter().flatten().map(|id| &*self.bookings[id].reservation)
         };
-        let runs = all().filter_map(|it| Some((it, runs::grants::kept_on(it, node)?)));
+        let runs = all()
+            .filter(|it| self.is_handed(it, node))
+            .filter_map(|it| Some((it, runs::grants::kept_on(it, node)?)));
         let (mut grants, mut kept) = (Vec::new(), Vec::new());
         for (run, name) in runs {
             let others =
@@ -271,8 +273,14 @@ impl NearFuture {
         (grants, kept)
     }
 
+    /// Nobody is let in to a node of Slurm's until that has left it.
+    fn is_handed(&self, reservation: &Reservation, node: NodeId) -> bool {
+        !self.inventory.slurm_nodes().contains(node) || reservation.handed.contains(node)
+    }
+
     fn grant(&self, booking: &Booking, node: NodeId, enforces_access: bool) -> Option<Grant> {
-        let reservation = Some(&booking.reservation).filter(|it| it.run.is_none())?;
+        let reservation =
+            Some(&booking.reservation).filter(|it| it.run.is_none() && self.is_handed(it, node))?;
         // Without its owner, a disabled user, the node would take a teammate for the owner.
         let owner = &reservation.owner;
         if enforces_access && is_valid_name(owner) && !self.members.contains_key(owner) {

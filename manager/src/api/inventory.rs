@@ -51,7 +51,9 @@ impl InventoryService for Api {
             }
         };
         if let Some(refusal) = self.writer.run(decide).await? {
-            if let Refusal::NodesBooked { reservations, .. } = &refusal {
+            if let Refusal::NodesBooked { reservations, .. }
+            | Refusal::CapBooked { reservations, .. } = &refusal
+            {
                 reply.in_the_way = reservations.iter().map(ToString::to_string).collect();
             }
             reply.refusal = refusal.to_string();

@@ -34,6 +34,7 @@ mod reservations;
 mod rows;
 mod runs;
 pub(crate) mod scaling;
+mod set_aside;
 mod sharing;
 mod sign_in;
 mod site;
@@ -45,6 +46,7 @@ mod terms;
 mod tokens;
 mod traffic;
 mod unattended;
+mod upkeep;
 mod usage;
 mod users;
 mod viewer;
@@ -83,6 +85,7 @@ use eridis_proto::v1::sign_in_service_server::SignInServiceServer;
 use eridis_proto::v1::site_service_server::SiteServiceServer;
 use eridis_proto::v1::task_service_server::TaskServiceServer;
 use eridis_proto::v1::token_service_server::TokenServiceServer;
+use eridis_proto::v1::upkeep_service_server::UpkeepServiceServer;
 use eridis_proto::v1::usage_service_server::UsageServiceServer;
 use eridis_proto::v1::user_service_server::UserServiceServer;
 use eridis_proto::v1::vm_service_server::VmServiceServer;
@@ -205,6 +208,7 @@ pub async fn routes(
     let sign_in =
         SignInServiceServer::new(api.clone()).max_decoding_message_size(sign_in::LARGEST_REQUEST);
     let vms = VmServiceServer::new(api.clone()).max_decoding_message_size(LARGEST_REQUEST);
+    let upkeep = UpkeepServiceServer::new(api.clone()).max_decoding_message_size(LARGEST_REQUEST);
     let users = UserServiceServer::new(api.clone()).max_decoding_message_size(LARGEST_REQUEST);
 
     let reporter = HealthReporter::new();
@@ -237,6 +241,7 @@ pub async fn routes(
         eridis_proto::v1::usage_service_server::SERVICE_NAME,
         eridis_proto::v1::sign_in_service_server::SERVICE_NAME,
         eridis_proto::v1::token_service_server::SERVICE_NAME,
+        eridis_proto::v1::upkeep_service_server::SERVICE_NAME,
         eridis_proto::v1::user_service_server::SERVICE_NAME,
         eridis_proto::v1::vm_service_server::SERVICE_NAME,
     ] {
@@ -278,6 +283,7 @@ pub async fn routes(
         .add_service(InterceptedService::new(backups, guard.clone()))
         .add_service(InterceptedService::new(notices, guard.clone()))
         .add_service(InterceptedService::new(usage, guard.clone()))
+        .add_service(InterceptedService::new(upkeep, guard.clone()))
         .add_service(InterceptedService::new(tokens, guard.clone()))
         .add_service(InterceptedService::new(users, guard))
         .prepare()

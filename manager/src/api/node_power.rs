@@ -92,8 +92,9 @@ fn as_planned(state: &State, id: NodeId, now: Time) -> NodePower {
         planned: views::power(state.power(id, now)).into(),
         aside: state.aside(id).map(|aside| Aside {
             reason: aside.reason.clone(),
-            since: views::time(aside.since),
-            by_operator: aside.by_operator,
+            since: views::time(aside.during.start),
+            by_operator: aside.kind.by_operator(),
+            kind: super::upkeep::kind(aside.kind).into(),
         }),
         wake_tested: state.wake_tested(id),
         ..NodePower::default()

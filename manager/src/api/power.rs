@@ -81,24 +81,8 @@ impl PowerService for Api {
     }
 
     async fn set_aside(&self, request: Request<SetAsideRequest>) -> Reply<SetAsideResponse> {
-        let (caller, SetAsideRequest { hostlist, reason }) = open(request);
-        let (nodes, reason) = (self.named(&hostlist)?, self::reason(&reason)?);
-        let reconciler = self.reconciler.clone();
-        let set_aside = move |ledger: &mut Ledger| {
-            let why = format!("by {}: {reason}", caller.actor.name());
-            change(
-                ledger,
-                &caller.actor,
-                &nodes,
-                NodeChange::SetAside { reason, by_operator: true },
-            )?;
-            let running = ledger.state().active();
-            let running = running.filter(|it| !it.nodes().intersection(&nodes).is_empty());
-            let active_reservation_ids = running.map(|it| it.id.to_string()).collect();
-            reconciler.with_log(|log| log.add(ledger, nodes, Happening::SetAside, &why));
-            Ok(SetAsideResponse { active_reservation_ids })
-        };
-        Ok(Response::new(self.writer.run(set_aside).await?))
+        let (caller, request) = open(request);
+        self.take_out(caller.actor, request).await.map(Response::new)
     }
 
     async fn restore_nodes(
@@ -119,13 +103,6 @@ impl PowerService for Api {
         });
         let hostlist = views::hostlist(&restored.await?, &self.inventory());
         Ok(Response::new(RestoreNodesResponse { hostlist }))
-    }
-}
-
-impl Api {
-    fn named(&self, hostlist: &str) -> Result<NodeSet, Status> {
-        let nodes = terms::nodes("hostlist", hostlist, &self.inventory())?;
-        nodes.ok_or_else(|| status::invalid("hostlist", "name the nodes, such as n[1-4]"))
     }
 }
 

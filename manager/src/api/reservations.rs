@@ -73,6 +73,14 @@ impl ReservationService for Api {
         Ok(Response::new(ReleaseResponse { reservation }))
     }
 
+    async fn replace_nodes(
+        &self,
+        request: Request<ReplaceNodesRequest>,
+    ) -> Reply<ReplaceNodesResponse> {
+        let reservation = self.change(request.map(|asked| asked.id), Change::ReplaceNodes).await?;
+        Ok(Response::new(ReplaceNodesResponse { reservation }))
+    }
+
     async fn change_end(&self, request: Request<ChangeEndRequest>) -> Reply<ChangeEndResponse> {
         let end = terms::time("end", request.get_ref().end)?;
         let end = end.ok_or_else(|| status::invalid("end", "give the new end"))?;
@@ -148,7 +156,10 @@ impl ReservationService for Api {
         let (explanation, inventory) = (&found.placement.explanation, self.inventory());
         Ok(Response::new(ExplainResponse {
             reservation: self.view(&caller.actor, &found),
-            reason: explanation.reason.to_string(),
+            reason: match &explanation.capped {
+                Some(overdraw) => format!("{}; at another start {overdraw}", explanation.reason),
+                None => explanation.reason.to_string(),
+            },
             taken: views::choices(&explanation.taken, &inventory),
             passed_over: views::choices(&explanation.passed_over, &inventory),
             other_paths: super::traffic::passed_over(&found.placement),

@@ -223,6 +223,7 @@ impl From<Failure> for Status {
             Failure::Denied(denial) => (denial_code(denial), denial.into()),
             Failure::Replicas(refusal) => (replica_code(refusal), refusal.into()),
             Failure::SiteChanged => (Code::Aborted, "SITE_CHANGED"),
+            Failure::BookingsChanged => (Code::Aborted, "BOOKINGS_CHANGED"),
             Failure::DiskFull => (Code::ResourceExhausted, "DISK_FULL"),
             Failure::ClockInDoubt => (Code::Unavailable, "CLOCK_IN_DOUBT"),
             Failure::Overloaded => (Code::Unavailable, "OVERLOADED"),

@@ -89,6 +89,19 @@ impl Viewer {
             view.unready.extend(super::vm_views::starting(&view));
             view.ready = view.unready.is_empty();
         }
+        if reservation.status.has_begun() {
+            view.aside_hostlist = views::hostlist(
+                &self.reconciler.aside_among(&reservation.nodes()),
+                &self.inventory,
+            );
+        }
+        let shared = self.inventory.slurm_nodes();
+        if reservation.status.is_live()
+            && !shared.is_empty()
+            && !reservation.nodes().intersection(shared).is_empty()
+        {
+            view.slurm_reservation = crate::reconciler::slurm::reservation_name(reservation.id);
+        }
         let slowed = view.scaling.as_mut().filter(|scaling| scaling.level.is_some());
         if let Some(scaling) = slowed.filter(|_| reservation.status.is_live()) {
             let problem = self.agents.level_problem(reservation, &self.inventory);

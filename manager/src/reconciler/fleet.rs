@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use eridis_engine::{
-    Actor, Aside, Command, Inventory, NodeChange, NodeId, NodeSet, PowerState, Seconds, Time,
+    Actor, Command, Inventory, NodeChange, NodeId, NodeSet, Outage, OutageKind, PowerState,
+    Seconds, Time,
 };
 use eridis_formats::hostlist;
 use tokio::sync::oneshot;
@@ -138,7 +139,8 @@ impl Fleet {
         let restored = self.aside.intersection(nodes).without(&aside);
         self.aside = self.aside.without(nodes).union(&aside);
         let is_real = |id: &NodeId| self.watched.get(id).is_some_and(|node| node.wiring.is_real());
-        let lacked_driver = |aside: &Aside| !aside.by_operator && aside.reason == DRIVER_LOST;
+        let lacked_driver =
+            |aside: &Outage| !aside.kind.by_operator() && aside.reason == DRIVER_LOST;
         for id in aside.iter().filter(|id| is_real(id)) {
             if state.aside(id).is_some_and(lacked_driver) {
                 turn.log(id, 0, Happening::Restored, "it has a power driver again".into());
@@ -155,7 +157,7 @@ impl Fleet {
                 } else if !aside.contains(id) {
                     let reason = DRIVER_LOST.to_owned();
                     turn.log(id, 0, Happening::SetAside, reason.clone());
-                    turn.tell(id, NodeChange::SetAside { reason, by_operator: false });
+                    turn.tell(id, NodeChange::SetAside { kind: OutageKind::Unready, reason });
                 }
                 continue;
             }

@@ -7,6 +7,7 @@ pub mod log;
 pub mod machine;
 mod routers;
 mod run;
+pub mod slurm;
 mod stand_ins;
 mod survey;
 mod wiring;
@@ -44,6 +45,7 @@ struct Shared {
     readings: Semaphore,
     /// What keeps each router from following its plan, by name.
     router_problems: Mutex<HashMap<String, String>>,
+    slurm: Mutex<slurm::SlurmStatus>,
 }
 
 impl Reconciler {
@@ -59,8 +61,16 @@ impl Reconciler {
         let fleet = Mutex::new(loading.await?);
         let (stand_ins, readings) = (<_>::default(), Semaphore::new(MOST_READINGS));
         let router_problems = Mutex::default();
-        let shared =
-            Shared { writer, agents, drivers, fleet, stand_ins, readings, router_problems };
+        let shared = Shared {
+            writer,
+            agents,
+            drivers,
+            fleet,
+            stand_ins,
+            readings,
+            router_problems,
+            slurm: Mutex::default(),
+        };
         let reconciler = Self(Arc::new(shared));
         reconciler.follow_site().await?;
         Ok(reconciler)
@@ -90,6 +100,10 @@ impl Reconciler {
         nodes.iter().map(|id| (id, watched(id).unwrap_or_else(|| fleet.unwatched(id).0))).collect()
     }
 
+    pub fn aside_among(&self, nodes: &NodeSet) -> NodeSet {
+        self.fleet().aside.intersection(nodes)
+    }
+
     /// Gives simulated nodes their turn within a job, and says whether some are on their way.
     pub fn follow_plan(&self, ledger: &mut Ledger) -> bool {
         let mut fleet = self.fleet();
@@ -113,6 +127,14 @@ impl Reconciler {
                 if !node.ready_for.contains(&reservation.id) {
                     unready.entry(&*node.waiting_for).or_default().push(id);
                 }
+            }
+            for id in claim
+                .nodes
+                .intersection(fleet.inventory.slurm_nodes())
+                .without(&reservation.handed)
+                .iter()
+            {
+                unready.entry("Slurm has not handed it over yet").or_default().push(id);
             }
             // A node that replaces another may begin late, to allow for its boot.
             if claim.interval.start > reservation.interval().start.max(fleet.now) {

@@ -33,7 +33,12 @@ struct Loop {
 impl Reconciler {
     /// Runs until it is dropped. The writer's clock drives it, so it has no timer of its own.
     pub async fn run(self) {
-        tokio::join!(self.give_turns(), self.keep_stand_ins(), self.keep_routers());
+        tokio::join!(
+            self.give_turns(),
+            self.keep_stand_ins(),
+            self.keep_routers(),
+            self.keep_slurm()
+        );
     }
 
     async fn give_turns(&self) {

@@ -66,12 +66,16 @@ impl<'a> Survey<'a> {
         let paused = state.power_paused().then_some("switching off is paused");
         let paused =
             state.is_restored().then_some("the site was restored from a backup").or(paused);
+        let in_slurm =
+            state.inventory().slurm_nodes().contains(node) && !state.slurm().parked.contains(node);
+        let paused = paused.or(in_slurm.then_some("Slurm may start jobs on it"));
         Facts {
             now,
             planned: state.power(node, now),
             plan,
             ban: self.ledger.clock_in_doubt().then_some("the clock is in doubt").or(paused),
             aside: state.aside(node).cloned(),
+            slurm_may_switch: state.slurm_may_switch(node),
             may_sleep: state.may_sleep(node),
             wake_tested: state.wake_tested(node),
             bookings: near.filter(|(from, _)| *from <= now + lead).map(|near| near.1).collect(),

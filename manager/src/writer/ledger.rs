@@ -293,6 +293,7 @@ impl Ledger {
             | TermsChanged { .. }
             | SlotOffered { .. }
             | RunAdvanced { .. }
+            | HandedOver { .. }
             | TeamChanged { .. }
             | VmRan { .. }
             | Noticed { .. } => {
@@ -314,6 +315,7 @@ impl Ledger {
             Notices(_) | Backup(_) => {}
             Lifted(_) | Swept(_) => {}
             HypervisorSet { .. } | VmsReviewed => {}
+            Mended(_) | SlurmSeen(_) => {}
             ClockDoubted | ClockConfirmed | OutlookSet { .. } => {}
         }
     }

@@ -267,7 +267,8 @@ async fn the_alarm_is_set_for_just_after_the_planned_wake() {
 #[tokio::test]
 async fn probes_need_no_token_and_tell_asleep_from_broken() {
     let plant = Plant::asleep(driven_site(2), |_, _| {}).await;
-    let aside = SetAsideRequest { hostlist: "n2".into(), reason: "new disk".into() };
+    let aside =
+        SetAsideRequest { hostlist: "n2".into(), reason: "new disk".into(), ..<_>::default() };
     plant.admin.0.power().set_aside(aside).await.unwrap();
     plant.until_it_is("n2", Presence::SetAside).await;
 
@@ -359,7 +360,8 @@ async fn a_wake_test_that_cannot_pass_is_refused_with_its_remedy() {
     assert_eq!(plant.admin.reserve(soon(1)).await.unwrap().id, "1");
     pause(&plant.admin, false).await.unwrap();
     refuses("it is booked").await;
-    let aside = SetAsideRequest { hostlist: "n1".into(), reason: "new disk".into() };
+    let aside =
+        SetAsideRequest { hostlist: "n1".into(), reason: "new disk".into(), ..<_>::default() };
     plant.admin.0.power().set_aside(aside).await.unwrap();
     refuses("`eridis node restore n1`").await;
 }

@@ -30,6 +30,7 @@ pub struct Board {
     row_height: f64,
     ticks: Vec<Tick>,
     bars: Vec<Bar>,
+    outages: Vec<Out>,
     /// Two paths, in a box that is 100 wide.
     asleep: String,
     suspended: String,
@@ -62,6 +63,14 @@ pub(super) struct Tick {
     pub fits_a_phone: bool,
 }
 
+/// A time in which a node cannot be booked.
+struct Out {
+    row: f64,
+    left: f64,
+    width: f64,
+    label: &'static str,
+}
+
 struct Bar {
     id: String,
     class: String,
@@ -87,6 +96,7 @@ impl Board {
             row_height,
             ticks: ticks(window, clock),
             bars: bars.map(|(bar, lane)| Bar::new(bar, lane, window, visitor)).collect(),
+            outages: outages(&agenda.rows, window),
             asleep: lines(agenda.rows.iter().map(|row| &row.asleep), window),
             suspended: lines(agenda.rows.iter().map(|row| &row.suspended), window),
             taken: taken(&agenda.rows, row_height),
@@ -103,6 +113,20 @@ impl Board {
     fn height(&self) -> f64 {
         self.rows.len() as f64 * self.row_height
     }
+}
+
+fn outages(rows: &[AgendaRow], window: &Window) -> Vec<Out> {
+    let mut all = Vec::new();
+    for (place, row) in rows.iter().enumerate() {
+        for (spans, label) in [(&row.maintenance, "Maintenance"), (&row.in_slurm, "Slurm")] {
+            all.extend(spans.iter().map(|span| {
+                let [left, right] = [span.start, span.end]
+                    .map(|time| window.place(time.unwrap_or_default().seconds));
+                Out { row: place as f64, left, width: right - left, label }
+            }));
+        }
+    }
+    all
 }
 
 impl Row {

@@ -5,7 +5,7 @@ use axum::http::StatusCode;
 use eridis_proto::timestamp;
 use eridis_proto::v1::{
     AddTeammateRequest, CancelRequest, ChangeEndRequest, ConfirmRequest, DeclineRequest,
-    MigrateVmRequest, ReleaseRequest, RemoveTeammateRequest,
+    MigrateVmRequest, ReleaseRequest, RemoveTeammateRequest, ReplaceNodesRequest,
 };
 
 use super::{page, words};
@@ -38,6 +38,10 @@ pub async fn change(visitor: Visitor, Path(number): Path<u64>, mut form: Form) -
         "release" => {
             api.release(ReleaseRequest { id }).await.map(|_| "The booking has ended.".into())
         }
+        "replace" => api
+            .replace_nodes(ReplaceNodesRequest { id })
+            .await
+            .map(|_| "The booking has other nodes.".into()),
         "end" => {
             let Some(end) = form.required("end", |text| clock.parse(text)) else {
                 return page::with_form(&visitor, id, form).await;

@@ -29,6 +29,7 @@ const NAVIGATION: &[(&str, &str, Shown)] = &[
     ("/usage", "Usage", |_| true),
     ("/grid", "Carbon", |visitor| visitor.site.objectives.len() > 1),
     ("/nodes", "Nodes", |visitor| visitor.is_operator),
+    ("/upkeep", "Upkeep", |_| true),
     ("/network", "Network", |visitor| visitor.site.router_count > 0),
     ("/peers", "Peers", |visitor| visitor.is_operator || !visitor.site.peers.is_empty()),
     ("/users", "Users", |visitor| visitor.is_operator),

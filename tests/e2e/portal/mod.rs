@@ -14,6 +14,7 @@ mod peers;
 mod replicas;
 mod shell;
 mod tour;
+mod upkeep;
 mod usage;
 mod vms;
 

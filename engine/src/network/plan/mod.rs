@@ -202,7 +202,7 @@ fn alone(plan: Plan, reason: StartReason) -> (Plan, Placement) {
         level: None,
         vms: None,
         estimate: Default::default(),
-        explanation: Explanation { reason, taken, passed_over, alternatives },
+        explanation: Explanation { capped: None, reason, taken, passed_over, alternatives },
     };
     (plan, placement)
 }

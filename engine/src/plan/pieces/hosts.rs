@@ -32,10 +32,15 @@ impl Draft<'_> {
                 free.sort_unstable();
                 equal.entry(free).or_default().push(node);
             }
-            all.extend(equal.into_iter().map(|(free, nodes)| Hosts {
-                nodes: nodes.into_iter().collect(),
-                free: free.into_iter().map(|(start, end)| Interval::new(start, end)).collect(),
-            }));
+            for (free, nodes) in equal {
+                let free =
+                    free.into_iter().map(|(start, end)| Interval::new(start, end)).collect_vec();
+                for (nodes, outages) in self.state.by_outages(nodes.into_iter().collect()) {
+                    let out = outages.iter().map(|it| Interval::new(it.start - cleanup, it.end));
+                    let free = common(&free, &crate::rules::without(window, out));
+                    all.extend((!nodes.is_empty()).then_some(Hosts { nodes, free }));
+                }
+            }
         }
         all
     }
@@ -45,7 +50,8 @@ impl Draft<'_> {
         let Some((first, last)) = allowed.first().zip(allowed.last()) else { return Vec::new() };
         let window = Interval::new(self.state.woken_by(self.now, nodes, first.start), last.end);
         let each = self.by_free_time(nodes, window);
-        each.iter().fold(allowed.to_vec(), |free, hosts| common(&free, &hosts.free))
+        let under_caps = common(allowed, &self.under_caps(nodes, window));
+        each.iter().fold(under_caps, |free, hosts| common(&free, &hosts.free))
     }
 
     /// Cuts `free` wherever an environment is deployed on `nodes`, since no pause may span that.

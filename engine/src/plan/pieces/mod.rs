@@ -13,8 +13,8 @@ use super::{Margins, Weights};
 use crate::replan::{Burden, Draft};
 use crate::rules::{Allowance, Held, Usage};
 use crate::{
-    Estimate, Explanation, Interval, Millijoules, NodeChoice, NodeSet, Placement, Policy, Refusal,
-    Reservation, Seconds, Size, StartReason, Terms, Time, Timing,
+    Claim, Estimate, Explanation, Interval, Millijoules, NodeChoice, NodeSet, Placement, Policy,
+    Refusal, Reservation, Seconds, Share, Size, StartReason, Terms, Time, Timing,
 };
 
 /// Pieces are planned long enough for there to be no more than this.
@@ -234,7 +234,15 @@ impl<'a, 's> Divider<'a, 's> {
         let wakes = |Trial { nodes, pieces, .. }: &Trial| {
             pieces.iter().all(|piece| state.woken_by(now, nodes, piece.start) == piece.start)
         };
-        trials.filter(wakes).min_by_key(|Trial { pieces, bill, .. }| {
+        let keeps_caps = |Trial { nodes, pieces, .. }: &Trial| {
+            let claim = |&interval| Claim { nodes: nodes.clone(), share: Share::Whole, interval };
+            let (claims, frozen) = (
+                pieces.iter().map(claim).collect_vec(),
+                self.draft.frozen(nodes, pieces.len() > 1),
+            );
+            self.draft.excesses(&[], &claims, &frozen).is_empty()
+        };
+        trials.filter(wakes).filter(keeps_caps).min_by_key(|Trial { pieces, bill, .. }| {
             let end = pieces.last().map(|last| last.end);
             (self.saves.then_some((bill.cost, pieces.len())), end, bill.cost)
         })

@@ -5,12 +5,14 @@
 
 mod vms;
 
+use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
 
 use itertools::Itertools;
 
 use super::{Ending, Job, Progress, Slot, TaskState};
 use crate::agenda::Agenda;
+use crate::replan::Draft;
 use crate::{Claim, Class, Interval, NodeId, NodeSet, Seconds, State, Time};
 
 /// An extension is a quarter of the slot, and at least this.
@@ -143,7 +145,8 @@ impl<'a> Flow<'a> {
             let lacks_room = |flow: &Self, end| {
                 !flow.agenda.has_room(&flow.state.inventory, &more(end), flow.now)
             };
-            let may_extend = self.leeway == Leeway::Full && self.state.aside(slot.node).is_none();
+            let may_extend = self.leeway == Leeway::Full
+                && self.state.back_at(slot.node, more(wanted).interval).is_none();
             if may_extend && lacks_room(self, wanted) {
                 self.clear(slot.node);
             }
@@ -211,7 +214,9 @@ impl<'a> Flow<'a> {
             let first = own_turn.max(self.up_at(node));
             let early = first.max(self.tasks[task].planned.start - lead);
             let is_on_time = is_ready && first == now && interval.start + LATE >= now;
-            if !self.is_held[task] || interval.start < first && !(is_on_time && interval.end > now)
+            if !self.is_held[task]
+                || self.state.back_at(node, interval).is_some()
+                || interval.start < first && !(is_on_time && interval.end > now)
             {
                 self.put_off(task, first.max(interval.start));
             } else if is_ready && own_turn == now && early < interval.start {
@@ -278,15 +283,28 @@ impl<'a> Flow<'a> {
 
     /// `slot` at its first possible start from `from` on.
     fn fit(&self, slot: &Slot, from: Time) -> Option<Slot> {
-        if matches!(self.leeway, Leeway::None(_)) || self.state.aside(slot.node).is_some() {
+        if matches!(self.leeway, Leeway::None(_)) || self.state.out_for_now().contains(slot.node) {
             return None;
         }
         let wait = if let Leeway::Needs(wait) = self.leeway { wait } else { Seconds::ZERO };
         let from = from.max(self.up_at(slot.node)).max(self.now + wait);
-        let from = self.state.woken_by(self.now, &slot.node.into(), from);
+        let mut from = self.state.woken_by(self.now, &slot.node.into(), from);
         let (what, length) = ((slot.node, slot.amount), slot.interval.length());
-        let start = self.agenda.first_fit(&self.state.inventory, what, (from, length), self.now)?;
-        Some(Slot { interval: Interval::lasting(start, length), ..slot.clone() })
+        let mut draft = Draft::of(self.state, self.now);
+        draft.agenda = Cow::Borrowed(&self.agenda);
+        loop {
+            let start =
+                self.agenda.first_fit(&self.state.inventory, what, (from, length), self.now)?;
+            let slot = Slot { interval: Interval::lasting(start, length), ..slot.clone() };
+            let back_at = self.state.back_at(slot.node, slot.interval);
+            match back_at.or_else(|| draft.start_past_caps(&slot.claim())) {
+                Some(later) if self.state.check_horizon(self.now, later + length).is_ok() => {
+                    from = later
+                }
+                // Admission then says why this cannot be.
+                _ => return Some(slot),
+            }
+        }
     }
 
     /// With no slot, the task fails.

@@ -59,7 +59,8 @@ impl Flow<'_> {
         };
         let interval = Interval::new(from, slot.interval.start.min(start + longest));
         let is_gain = old.and_then(|old| old.overlap(interval)) != Some(interval);
-        let may_gain = self.leeway == Leeway::Full && self.state.aside(slot.node).is_none();
+        let may_gain =
+            self.leeway == Leeway::Full && self.state.back_at(slot.node, interval).is_none();
         let claim = Claim { interval, ..slot.claim() };
         if interval.is_empty()
             || is_gain && !may_gain

@@ -268,7 +268,7 @@ fn what_a_lender_does_reaches_the_user() {
     let id = world.book(0, at(10, HOUR, HOUR)).id;
     let (nodes, change) = (
         world.hosts[2].get(id).nodes().lowest(1),
-        NodeChange::SetAside { reason: "it smokes".into(), by_operator: true },
+        NodeChange::SetAside { reason: "it smokes".into(), kind: OutageKind::Drained },
     );
     world.execute(2, &Actor::System, Command::Nodes { nodes, change }).unwrap().unwrap();
     world.run_for(A_WHILE);

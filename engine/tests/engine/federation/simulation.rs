@@ -186,7 +186,7 @@ fn meddle(random: &mut Rng, world: &mut World, site: usize) {
         return;
     }
     for change in [
-        NodeChange::SetAside { reason: "it failed".into(), by_operator: false },
+        NodeChange::SetAside { reason: "it failed".into(), kind: OutageKind::Unready },
         NodeChange::Restore,
     ] {
         world.execute(site, &Actor::System, Command::Nodes { nodes: nodes.clone(), change });

@@ -3,8 +3,10 @@
 mod folding;
 mod sleep;
 
-use eridis_engine::{Claim, Interval, Inventory, NodeId, NodeSet, Seconds, Share, Time};
-use eridis_proto::v1::{AgendaBar, AgendaRow, GetAgendaRowsRequest, GetAgendaRowsResponse};
+use eridis_engine::{
+    Claim, Interval, Inventory, NodeId, NodeSet, Outage, OutageKind, Seconds, Share, Time,
+};
+use eridis_proto::v1::{AgendaBar, AgendaRow, GetAgendaRowsRequest, GetAgendaRowsResponse, Span};
 use itertools::Itertools;
 use tonic::Status;
 
@@ -31,10 +33,10 @@ impl Api {
         if let Some(named) = terms::nodes("hostlist", &request.hostlist, &inventory)? {
             nodes = nodes.intersection(&named);
         }
-        let present = self.writer.run(|ledger| Ok((ledger.now(), ledger.state().nodes_aside())));
-        let (now, aside) = present.await?;
-        let interval = Interval::new(now, Time::NEVER);
-        let aside = Claim { nodes: aside, share: Share::Whole, interval };
+        let present =
+            self.writer.run(|ledger| Ok((ledger.now(), ledger.state().outages().to_vec())));
+        let (now, mut outages) = present.await?;
+        outages.iter_mut().for_each(|outage| outage.during.start = outage.during.start.max(now));
         let start = terms::time("start", request.start)?.unwrap_or(now);
         let range =
             Interval::new(start, terms::time("end", request.end)?.unwrap_or(start + Seconds::DAY));
@@ -46,7 +48,7 @@ impl Api {
         let mut index = self.writer.calendar().read().await;
         let history_from = index.reach_back(range.start, &self.writer).await?;
         let shown = nodes.clone();
-        let drawing = move || draw(&index, &aside, &inventory, &shown, range, steps as usize);
+        let drawing = move || draw(&index, &outages, &inventory, &shown, range, steps as usize);
         let mut agenda =
             tokio::task::spawn_blocking(drawing).await.map_err(|_| Failure::Internal)?;
         if !agenda.folded && range.length() <= LONGEST_WITH_SLEEP {
@@ -60,12 +62,16 @@ impl Api {
 
 fn draw(
     index: &Index,
-    aside: &Claim,
+    outages: &[Outage],
     inventory: &Inventory,
     nodes: &NodeSet,
     range: Interval,
     steps: usize,
 ) -> GetAgendaRowsResponse {
+    let outages =
+        outages.iter().filter(|outage| outage.during.overlap(range).is_some()).collect_vec();
+    let lasting = outages.iter().filter(|it| it.in_force && it.during.end == Time::NEVER);
+    let aside: NodeSet = lasting.map(|outage| &outage.nodes).collect();
     let (groups, bars) = match nodes.len() {
         ..=MOST_NODES => (nodes.iter().map(NodeSet::from).collect(), bars(index, nodes, range)),
         _ => (folding::groups(inventory, nodes), None),
@@ -73,9 +79,22 @@ fn draw(
     let free = match bars {
         Some(_) => vec![Vec::new(); groups.len()],
         None => {
-            let claims = index.overlapping(range).map(|entry| &entry.claim).chain([aside]);
+            let out = outages.iter().map(|it| Claim {
+                nodes: it.nodes.clone(),
+                share: Share::Whole,
+                interval: it.during,
+            });
+            let out = out.collect_vec();
+            let claims = index.overlapping(range).map(|entry| &entry.claim).chain(&out);
             folding::free(claims, inventory, &groups, range, steps)
         }
+    };
+    let spans = |nodes: &NodeSet, kind| {
+        let own = outages.iter().filter(|it| {
+            it.kind == kind && bars.is_some() && !it.nodes.intersection(nodes).is_empty()
+        });
+        let times = own.filter_map(|outage| outage.during.overlap(range));
+        times.map(|it| Span { start: views::time(it.start), end: views::time(it.end) }).collect()
     };
     let row = |(nodes, free): (&NodeSet, _)| AgendaRow {
         hostlist: views::hostlist(nodes, inventory),
@@ -83,7 +102,9 @@ fn draw(
         free,
         asleep: Vec::new(),
         suspended: Vec::new(),
-        set_aside: nodes.intersection(&aside.nodes).len(),
+        set_aside: nodes.intersection(&aside).len(),
+        maintenance: spans(nodes, OutageKind::Maintenance),
+        in_slurm: spans(nodes, OutageKind::Slurm),
     };
     GetAgendaRowsResponse {
         rows: groups.iter().zip(free).map(row).collect(),

@@ -1,7 +1,7 @@
 //! What goes into a node's state machine, and what comes out.
 
 use eridis_devices::{Abilities, Power};
-use eridis_engine::{Aside, Depth, NodeChange, PowerState, ReservationId, Seconds, Time};
+use eridis_engine::{Depth, NodeChange, Outage, PowerState, ReservationId, Seconds, Time};
 use serde::{Deserialize, Serialize};
 
 /// A real power driver, with the times that the site gives it.
@@ -33,7 +33,9 @@ pub struct Facts<'a> {
     pub plan: &'a dyn Plan,
     /// Why no node may be switched off at present.
     pub ban: Option<&'static str>,
-    pub aside: Option<Aside>,
+    pub aside: Option<Outage>,
+    /// Slurm may be switching the node, so it gets no order at all.
+    pub slurm_may_switch: bool,
     pub may_sleep: bool,
     pub wake_tested: bool,
     /// Those that have the node now, or so soon that it must be on.

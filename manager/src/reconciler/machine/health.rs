@@ -1,7 +1,7 @@
 //! Whether a node is ready, when it is set aside, and when it returns.
 
 use eridis_devices::Power;
-use eridis_engine::{NodeChange, PowerState, ReservationId, Seconds};
+use eridis_engine::{NodeChange, OutageKind, PowerState, ReservationId, Seconds};
 
 use super::{Action, Driver, Happening, Phase, Step};
 
@@ -203,7 +203,7 @@ impl Step<'_> {
             (_, Phase::Stopping(_) | Phase::Off { .. } | Phase::Waking(_)) => None,
             (Some(FlawKind::Unhealthy), _) => Some(STEADY),
             (Some(FlawKind::Slow), _) => Some(timeout),
-            (Some(FlawKind::Silent), _) => self.awaited().then_some(timeout),
+            (Some(FlawKind::Silent), _) => (!self.facts.bookings.is_empty()).then_some(timeout),
             (None, _) => kept_waiting.then_some(timeout),
         };
         match patience {
@@ -221,11 +221,12 @@ impl Step<'_> {
     }
 
     fn set_aside_after(&mut self, patience: Seconds, reason: &str) {
-        // Work that may be running is never moved: the node is set aside once that is over.
-        let is_free = self.node.served.is_empty() && self.facts.aside.is_none();
-        if self.held_verdict(false) >= patience && is_free {
+        if self.held_verdict(false) >= patience && self.facts.aside.is_none() {
             self.log(Happening::SetAside, reason);
-            let change = NodeChange::SetAside { reason: reason.into(), by_operator: false };
+            // Work that may be running is moved only if its owner agrees.
+            let kind =
+                if self.node.served.is_empty() { OutageKind::Unready } else { OutageKind::Failed };
+            let change = NodeChange::SetAside { kind, reason: reason.into() };
             self.actions.push(Action::Tell(change));
         }
     }
@@ -237,7 +238,7 @@ impl Step<'_> {
     }
 
     pub(super) fn restore(&mut self, reason: &str) {
-        if self.facts.aside.as_ref().is_some_and(|aside| !aside.by_operator) {
+        if self.facts.aside.as_ref().is_some_and(|aside| !aside.kind.by_operator()) {
             self.log(Happening::Restored, reason);
             self.actions.push(Action::Tell(NodeChange::Restore));
         }

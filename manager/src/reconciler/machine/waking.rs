@@ -50,7 +50,11 @@ impl Step<'_> {
     pub(super) fn wake(&mut self, driver: Driver, wakes: &mut WakeRate) {
         let node = &*self.node;
         // Someone may have their hands in a node that is set aside.
-        if !self.is_idle() || self.facts.aside.is_some() || node.failure.is_some() {
+        if !self.is_idle()
+            || self.facts.aside.is_some()
+            || self.facts.slurm_may_switch
+            || node.failure.is_some()
+        {
             return;
         }
         // A node that was restored gets an order even if its switch, which may lie, says on.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use eridis_devices::{Abilities, Power};
-use eridis_engine::{Aside, PowerState, Seconds, Time};
+use eridis_engine::{OutageKind, PowerState, Seconds, Time};
 use eridis_manager::machine::*;
 use fastrand::Rng;
 
@@ -20,7 +20,7 @@ fn disturb(rig: &mut Rig, rng: &mut Rng) {
         7 => rig.agent_runs = !is_rare,
         8 => rig.facts.ban = is_rare.then_some("paused"),
         9 => {
-            let aside = Aside { reason: "repairs".into(), since: Time(0), by_operator: true };
+            let aside = super::rig::outage(OutageKind::Drained, "repairs".into());
             rig.facts.aside = is_rare.then_some(aside);
         }
         10 => rig.drops = rng.u32(..8),

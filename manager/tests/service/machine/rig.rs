@@ -1,7 +1,9 @@
 //! A machine, its switch, its agent and a plan, which obey unless a test says otherwise.
 
 use eridis_devices::{Abilities, Power};
-use eridis_engine::{Aside, NodeChange, PowerState, ReservationId, Seconds, Time};
+use eridis_engine::{
+    Interval, NodeChange, Outage, OutageKind, PowerState, ReservationId, Seconds, Time,
+};
 use eridis_manager::machine::*;
 
 pub const BMC: Abilities = Abilities { read: true, shut_down: true, cut: true };
@@ -54,6 +56,10 @@ impl Plan for FixedPlan {
     }
 }
 
+pub fn outage(kind: OutageKind, reason: String) -> Outage {
+    Outage { id: 0, kind, reason, nodes: <_>::default(), during: Interval::EVER, in_force: true }
+}
+
 impl Rig {
     /// Up, idle and healthy, with an agent.
     pub fn new(driver: impl Into<Option<Driver>>) -> Self {
@@ -68,6 +74,7 @@ impl Rig {
                 plan: &FixedPlan,
                 ban: None,
                 aside: None,
+                slurm_may_switch: false,
                 may_sleep: false,
                 wake_tested: true,
                 bookings: Vec::new(),
@@ -162,8 +169,8 @@ impl Rig {
                 }
                 Action::Tell(NodeChange::MaySleep(may)) => facts.may_sleep = may,
                 Action::Tell(NodeChange::FoundOn) => facts.planned = PowerState::On,
-                Action::Tell(NodeChange::SetAside { reason, by_operator }) => {
-                    facts.aside = Some(Aside { reason, since: facts.now, by_operator });
+                Action::Tell(NodeChange::SetAside { kind, reason }) => {
+                    facts.aside = Some(outage(kind, reason));
                 }
                 Action::Tell(NodeChange::Restore) => facts.aside = None,
                 _ => {}

@@ -1,13 +1,13 @@
 use eridis_devices::Power;
-use eridis_engine::{Aside, PowerState, ReservationId, Seconds, Time};
+use eridis_engine::{OutageKind, PowerState, ReservationId, Seconds};
 use eridis_manager::machine::*;
 
 use super::rig::*;
 
 const HALT: Call = Call::Halt(Sleep { alarm: None, test: None });
 
-fn aside() -> Option<Aside> {
-    Some(Aside { reason: "repairs".into(), since: Time(0), by_operator: true })
+fn aside() -> Option<eridis_engine::Outage> {
+    Some(super::rig::outage(OutageKind::Drained, "repairs".into()))
 }
 
 fn cleaning(failed: bool) -> Option<Cleaning> {
@@ -271,7 +271,8 @@ fn an_unhealthy_node_keeps_running_work_and_returns_by_itself() {
         rig.inside.fault = Some("a GPU is missing".into());
         rig.restart();
         rig.pass(2 * TIMEOUT);
-        assert_eq!((rig.aside(), rig.presence()), ("", Presence::NotReady));
+        // That kind moves nothing until the owner agrees.
+        assert_eq!(rig.facts.aside.as_ref().map(|aside| aside.kind), Some(OutageKind::Failed));
         rig.book(2, true);
         rig.pass(1);
         assert_eq!(rig.aside(), "unhealthy: a GPU is missing");
