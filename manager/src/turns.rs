@@ -37,6 +37,7 @@ tokio::task_local! {
 
 /// It lasts while its user has a call open or a job queued, each of which holds it once.
 struct Lane {
+    user: Option<UserName>,
     free: Semaphore,
     width: Mutex<usize>,
 }
@@ -81,10 +82,10 @@ impl Lanes {
             return None;
         }
         let mut by_user = self.by_user.lock().unwrap_or_else(PoisonError::into_inner);
-        let known = by_user.entry(user).or_default();
+        let known = by_user.entry(user.clone()).or_default();
         Some(known.upgrade().unwrap_or_else(|| {
             let (free, width) = (Semaphore::new(FIRST_WIDTH), FIRST_WIDTH.into());
-            let lane = Arc::new(Lane { free, width });
+            let lane = Arc::new(Lane { user, free, width });
             *known = Arc::downgrade(&lane);
             lane
         }))
@@ -104,6 +105,12 @@ pub async fn wait() -> Option<Turn> {
     let had_to_wait = lane.free.available_permits() == 0;
     lane.free.acquire().await.ok()?.forget();
     Some(Turn { lane, since: Instant::now(), had_to_wait })
+}
+
+impl Turn {
+    pub fn user(&self) -> Option<UserName> {
+        self.lane.user.clone()
+    }
 }
 
 impl Drop for Turn {

@@ -52,8 +52,17 @@ impl State {
         if self.site().sharing.credits_last.is_none() {
             return queue.take(places.end).skip(places.start).collect();
         }
-        let ranked = queue.sorted_by_cached_key(|it| Reverse(self.priority(&it.owner, now)));
-        ranked.take(places.end).skip(places.start).collect()
+        let mut ranked = queue.collect_vec();
+        self.sort_by_credits(now, &mut ranked, |it| Some(&it.owner));
+        ranked.into_iter().take(places.end).skip(places.start).collect()
+    }
+
+    /// Puts what is asked by those with more credits first. Equals keep their order.
+    pub fn sort_by_credits<T>(&self, now: Time, all: &mut [T], asker: fn(&T) -> Option<&UserName>) {
+        if self.site().sharing.credits_last.is_some() {
+            let credits = |it: &T| asker(it).map(|name| self.priority(name, now));
+            all.sort_by_cached_key(|it| Reverse(credits(it).unwrap_or_default()));
+        }
     }
 
     /// What the owner of a new booking saves against the earliest start, at full speed.

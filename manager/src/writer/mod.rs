@@ -12,6 +12,7 @@ mod outlet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use eridis_engine::UserName;
 use futures::future::RemoteHandle;
 use tokio::sync::mpsc::error::TrySendError;
 use tokio::sync::{mpsc, oneshot, watch};
@@ -31,8 +32,15 @@ const JOBS_PER_BATCH: usize = 64;
 const WAITING_BATCHES: usize = 64;
 
 enum Job {
-    Run(Box<dyn FnOnce(&mut Ledger) + Send>),
+    /// With the user whose call it serves.
+    Run(Option<UserName>, Box<dyn FnOnce(&mut Ledger) + Send>),
     Stop,
+}
+
+impl Job {
+    fn user(&self) -> Option<&UserName> {
+        if let Self::Run(user, _) = self { user.as_ref() } else { None }
+    }
 }
 
 #[derive(Clone)]
@@ -104,9 +112,10 @@ async fn decide(
             count = jobs.recv_many(&mut taken, JOBS_PER_BATCH) => stopping = count == 0,
         }
         ledger.check_room();
+        ledger.state().sort_by_credits(ledger.now(), &mut taken, Job::user);
         for job in taken.drain(..) {
             match job {
-                Job::Run(job) => {
+                Job::Run(_, job) => {
                     ledger.advance();
                     job(&mut ledger);
                 }
@@ -136,14 +145,18 @@ impl Writer {
     ) -> Result<U, Failure> {
         let turn = crate::turns::wait().await;
         let (reply, answer) = oneshot::channel();
-        let job = Job::Run(Box::new(|ledger| {
-            let done = job(ledger);
-            ledger.defer(Effect::Reply(Box::new(|outlet| {
-                // It fails only if the caller has left.
-                let _ = reply.send(done.and_then(|found| then(found, outlet)));
-                drop(turn);
-            })));
-        }));
+        let user = turn.as_ref().and_then(crate::turns::Turn::user);
+        let job = Job::Run(
+            user,
+            Box::new(|ledger| {
+                let done = job(ledger);
+                ledger.defer(Effect::Reply(Box::new(|outlet| {
+                    // It fails only if the caller has left.
+                    let _ = reply.send(done.and_then(|found| then(found, outlet)));
+                    drop(turn);
+                })));
+            }),
+        );
         self.jobs.try_send(job).map_err(|error| match error {
             TrySendError::Full(_) => Failure::Overloaded,
             TrySendError::Closed(_) => Failure::Stopping,
@@ -201,7 +214,7 @@ impl Writer {
                 return deposed;
             }
             // If the queue is full, its jobs move the time on.
-            let _ = self.jobs.try_send(Job::Run(Box::new(|_| ())));
+            let _ = self.jobs.try_send(Job::Run(None, Box::new(|_| ())));
         }
     }
 }

@@ -148,7 +148,8 @@ fn past_limit(lab: &Lab) -> Option<String> {
 
 fn check(lab: &Lab, place: &str) {
     let sharing = &lab.state.site().sharing;
-    assert_eq!(past_limit(lab), None, "{place}");
+    let latest = &lab.log[lab.log.len().saturating_sub(6)..];
+    assert_eq!(past_limit(lab), None, "{place}, after {latest:?}");
     for booking in lab.state.reservations(ReservationId(0)) {
         let Reservation { terms, placement, .. } = booking;
         let may_borrow = terms.best_effort && sharing.projects["p"].admits_best_effort;
@@ -166,7 +167,9 @@ fn check(lab: &Lab, place: &str) {
 #[test]
 fn no_operations_take_anyone_past_a_limit_a_budget_or_the_power_cap() {
     let (mut refused, mut booked) = (0, 0);
-    for seed in seeds(120) {
+    for seed in std::env::var("ONE")
+        .map_or(seeds(120), |it| it.parse().unwrap()..it.parse::<u64>().unwrap() + 1)
+    {
         let rng = &mut Rng::with_seed(seed);
         let mut lab = random_lab(rng);
         for step in 0..80 {
