@@ -128,6 +128,8 @@ impl<'a> Draft<'a> {
         let (placement, _) = trial.replan(booking, &freedom)?;
         trial.put(booking, Rc::new(placement))?;
         trial.vacate(&gained);
+        // Its new nodes may count for more, against a limit that the two share.
+        self.state.check_limits(&trial, applicant, firm).ok()?;
         Some(trial)
     }
 }

@@ -46,6 +46,9 @@ fn random_lab(rng: &mut Rng) -> Lab {
     let mut site = shared(mixed_site(Policy::Green), rules);
     site.cleanup = Seconds(rng.i64(0..2) * 300);
     site.sharing.holidays.insert(Holiday { year: Some(1970), month: 1, day: rng.i8(1..8) });
+    let cap =
+        PowerCap { power: Milliwatts::from_watts(rng.i32(1_200..2_400).into()), ..<_>::default() };
+    site.caps.extend(rng.bool().then_some(cap));
     site.sharing.hook = rng.bool().then(|| "spare".into());
     let project = site.sharing.projects.get_mut("p").unwrap();
     (project.nodes, project.admits_best_effort) = (vec!["n4".into()], rng.bool());
@@ -88,7 +91,8 @@ fn random_change(rng: &mut Rng, lab: &Lab, booking: &Reservation) -> Change {
     let some_nodes = |rng: &mut Rng| (0..rng.u8(1..=2)).map(|_| NodeId(rng.u32(..7))).collect();
     match rng.u8(..12) {
         0 => rng.choice([Change::Cancel, Change::Release]).unwrap(),
-        1 | 2 => Change::Confirm,
+        1 => Change::Confirm,
+        2 => rng.choice([Change::Confirm, Change::ReplaceNodes]).unwrap(),
         3..6 => Change::EndAt(booking.interval().end + Seconds(rng.i64(-4..20) * 900)),
         6 => Change::Resize(Resize::Nodes(rng.u32(1..=5))),
         7 => Change::Resize(Resize::Add(some_nodes(rng))),
@@ -112,8 +116,13 @@ fn stir(rng: &mut Rng, lab: &mut Lab) -> bool {
         }
         (2, _) => (actor, daily(random_terms(rng, lab), Some(rng.u32(2..5)))),
         (3, _) => {
-            let aside = NodeChange::SetAside { reason: "it failed".into(), by_operator: false };
-            let change = if rng.u8(..3) == 0 { aside } else { NodeChange::Restore };
+            let kind = rng.choice([OutageKind::Unready, OutageKind::Broken]).unwrap();
+            let during = Interval::lasting(lab.now + Seconds(rng.i64(1..DAY)), Seconds::HOUR);
+            let change = match rng.u8(..4) {
+                0 => NodeChange::SetAside { kind, reason: "it failed".into() },
+                1 => NodeChange::Maintain { reason: "new fans".into(), during },
+                _ => NodeChange::Restore,
+            };
             (Actor::System, Command::Nodes { nodes: NodeId(rng.u32(..7)).into(), change })
         }
         (4, Some(booking)) => {
@@ -150,6 +159,15 @@ fn check(lab: &Lab, place: &str) {
     let sharing = &lab.state.site().sharing;
     let latest = &lab.log[lab.log.len().saturating_sub(6)..];
     assert_eq!(past_limit(lab), None, "{place}, after {latest:?}");
+    for capped in lab.state.inventory().caps() {
+        let plan =
+            lab.state.planned_draw(lab.now, capped, Interval::lasting(lab.now, Seconds(20 * DAY)));
+        assert_eq!(
+            plan.iter().find(|it| Some(it.draw) > it.cap).map(|it| it.interval),
+            None,
+            "{place}, after {latest:?}"
+        );
+    }
     for booking in lab.state.reservations(ReservationId(0)) {
         let Reservation { terms, placement, .. } = booking;
         let may_borrow = terms.best_effort && sharing.projects["p"].admits_best_effort;
@@ -167,9 +185,7 @@ fn check(lab: &Lab, place: &str) {
 #[test]
 fn no_operations_take_anyone_past_a_limit_a_budget_or_the_power_cap() {
     let (mut refused, mut booked) = (0, 0);
-    for seed in std::env::var("ONE")
-        .map_or(seeds(120), |it| it.parse().unwrap()..it.parse::<u64>().unwrap() + 1)
-    {
+    for seed in seeds(120) {
         let rng = &mut Rng::with_seed(seed);
         let mut lab = random_lab(rng);
         for step in 0..80 {
@@ -208,7 +224,10 @@ fn a_booking_at_every_limit_can_still_be_moved() {
             assert_eq!(span(&lab[&booked]).0, start, "seed {seed}");
         }
         let lost = lab.names(&lab[&booked].nodes().lowest(1));
-        lab.tell(&lost, NodeChange::SetAside { reason: "it failed".into(), by_operator: false });
+        lab.tell(
+            &lost,
+            NodeChange::SetAside { kind: OutageKind::Unready, reason: "it failed".into() },
+        );
         assert!(!lab.names(&lab[&booked].nodes()).contains(&lost), "seed {seed}");
     }
 }
