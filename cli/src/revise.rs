@@ -80,16 +80,12 @@ pub async fn resize(client: &Client, args: Resize, grows: bool) -> anyhow::Resul
         (_, Some(fewer), _) => Size::Nodes(count.saturating_sub(fewer)),
         (.., Some(list)) if grows => Size::Add(list),
         (.., Some(list)) => Size::Remove(list),
-        _ => {
-            // Memory that was not asked for is the cores' share, and follows them.
-            let usual_memory = if args.cores.is_some() { 0 } else { slice.memory_bytes };
-            Size::Slice(Amount {
-                cores: args.cores.unwrap_or(slice.cores),
-                gpus: args.gpus.unwrap_or(slice.gpus),
-                memory_bytes: args.memory.unwrap_or(usual_memory),
-                ..slice
-            })
-        }
+        _ => Size::Slice(Amount {
+            cores: args.cores.unwrap_or(slice.cores),
+            gpus: args.gpus.unwrap_or(slice.gpus),
+            memory_bytes: args.memory.unwrap_or(0),
+            disk_bytes: 0,
+        }),
     };
     let (mut api, request) =
         (client.connection.reservations(), ResizeRequest { id: args.id, size: Some(size) });

@@ -66,6 +66,9 @@ impl State {
         self.check_horizon(now, booked.end)?;
         self.check_lent(applicant.owner, &gained)?;
         self.check_open(applicant, &gained)?;
+        if applicant.terms.best_effort {
+            self.check_keeps_none_awake(&gained)?;
+        }
         self.check_limits(draft, applicant, placement)?;
         self.check_work_is_spared(placement, |other| draft.placement(other))?;
         for claim in &gained {

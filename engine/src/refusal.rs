@@ -233,6 +233,16 @@ impl Refusal {
         if let Self::OverLimit(excess) = self { excess.reason() } else { self.into() }
     }
 
+    /// For a list of conflicts, in which there is no counter-offer to take.
+    pub fn in_brief(&self) -> String {
+        match self {
+            Self::NoRoom { counter_offer } if counter_offer.traffic.is_none() => {
+                format!("the nodes are not free before {}", counter_offer.booked.start)
+            }
+            _ => self.to_string(),
+        }
+    }
+
     /// Whether the same would be said of any later start.
     pub(crate) fn is_too_far_ahead(&self) -> bool {
         matches!(self, Self::BeyondHorizon { .. })

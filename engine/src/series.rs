@@ -152,11 +152,11 @@ impl State {
                     _ => return Err(refusal),
                 },
                 (Err(refusal), Timing::At(start)) if is_clash(&refusal) => {
-                    left_out.push(Clash { start, why: refusal.to_string() });
+                    left_out.push(Clash { start, why: refusal.in_brief() });
                     continue;
                 }
                 (Err(refusal), Timing::Window { after, .. }) if is_clash(&refusal) => {
-                    left_out.push(Clash { start: after.unwrap_or(now), why: refusal.to_string() });
+                    left_out.push(Clash { start: after.unwrap_or(now), why: refusal.in_brief() });
                     continue;
                 }
                 (Err(refusal), _) => return Err(refusal),

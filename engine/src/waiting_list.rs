@@ -56,6 +56,7 @@ impl Draft<'_> {
         Ok(Placement {
             booked: Interval::lasting(first, terms.duration),
             claims: Vec::new(),
+            vms: None,
             estimate: <_>::default(),
             explanation: Explanation {
                 capped: None,
@@ -97,7 +98,12 @@ impl State {
             NodesChanged { change, .. } => *change == crate::NodeChange::Restore,
             _ => matches!(event, Changed { .. } | Moved { .. } | SiteApplied(_)),
         };
-        if frees && self.book.listed().chain(self.book.best_effort()).next().is_some() {
+        let may_matter = || self.book.listed().next().is_some() || self.may_refit_best_effort();
+        // A new site may be what forbids best effort to keep nodes awake.
+        if frees
+            && (may_matter()
+                || matches!(event, SiteApplied(_)) && self.book.best_effort().next().is_some())
+        {
             self.core.vacancy = Vacancy { due: Some(at), tried: 0 };
         }
     }

@@ -39,6 +39,16 @@ function addCopyButtons() {
 addCopyButtons();
 document.addEventListener("refreshed", addCopyButtons);
 
+// A file is sent as the text of the field that `data-fills` names.
+for (const picker of document.querySelectorAll("input[data-fills]")) {
+  picker.parentElement?.removeAttribute("hidden");
+  picker.addEventListener("change", async () => {
+    const file = /** @type {HTMLInputElement} */ (picker).files?.[0];
+    const field = document.getElementById(picker.getAttribute("data-fills") ?? "");
+    if (file && field instanceof HTMLTextAreaElement) field.value = await file.text();
+  });
+}
+
 // On a phone the menu scrolls sideways.
 const current = document.querySelector(".top nav [aria-current]");
 if (current instanceof HTMLElement) current.parentElement?.scrollTo(current.offsetLeft - 120, 0);

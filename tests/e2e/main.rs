@@ -16,6 +16,7 @@ mod demo;
 #[path = "../../devices/tests/devices/emulators/mod.rs"]
 mod emulators;
 mod enforcement;
+mod everyday;
 mod grid;
 mod harness;
 mod inventory;

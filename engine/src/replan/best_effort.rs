@@ -60,11 +60,10 @@ impl<'a> Draft<'a> {
 
         let mut displaced = Vec::new();
         for (number, (booking, claims)) in yielding.into_iter().enumerate() {
-            let mut spared = cleared.clone();
-            spared.occupy(&claims);
-            match number < MOST_SPARED && tried(&spared).0 <= best {
-                true => cleared = spared,
-                false => displaced.push(booking),
+            let spared = (number < MOST_SPARED).then(|| cleared.holding(&claims)).flatten();
+            match spared.filter(|spared| tried(spared).0 <= best) {
+                Some(spared) => cleared = spared,
+                None => displaced.push(booking),
             }
         }
         let placement = attempt(&mut cleared)?;
@@ -73,6 +72,16 @@ impl<'a> Draft<'a> {
         }
         *self = cleared;
         Ok(placement)
+    }
+
+    /// With `claims` in the agenda, if they have room.
+    fn holding(&self, claims: &[Claim]) -> Option<Self> {
+        let mut trial = self.clone();
+        for claim in claims {
+            trial.agenda.has_room(&self.state.inventory, claim, self.now).then_some(())?;
+            trial.occupy(std::slice::from_ref(claim));
+        }
+        Some(trial)
     }
 
     /// Gives a booking back all that `firm` leaves of it: its place, other nodes, or its beginning.
@@ -87,11 +96,7 @@ impl<'a> Draft<'a> {
         let cleanup = booking.placement.cleanup();
         let until = |end| within(&yielded, Interval::new(Time::LONG_AGO, end + cleanup));
         let fits = |end| {
-            let (claims, mut trial) = (until(end), self.clone());
-            claims.iter().all(|claim| self.agenda.has_room(&state.inventory, claim, now)) && {
-                trial.occupy(&claims);
-                state.admit_in(&trial, applicant, firm).is_ok()
-            }
+            self.holding(&until(end)).is_some_and(|it| state.admit_in(&it, applicant, firm).is_ok())
         };
         if fits(end) {
             return self.occupy(&yielded);
@@ -145,10 +150,7 @@ impl State {
     /// The claims that a best-effort booking gives up if it must.
     fn yielded(&self, booking: &Reservation, now: Time) -> Vec<Claim> {
         let kept = self.kept_until(booking, now).map(|end| end + booking.placement.cleanup());
-        within(
-            &booking.placement.claims,
-            Interval::new(kept.unwrap_or(Time::LONG_AGO), Time::NEVER),
-        )
+        within(&booking.placement.claims, Interval::new(kept.unwrap_or(now), Time::NEVER))
     }
 
     /// Brings its end forward, or with no `end` cancels it.
@@ -174,6 +176,12 @@ impl State {
             Event::CutShort { id, wanted_end },
             Event::Noticed { id, text },
         ]
+    }
+
+    /// Whether freed room can matter to any best-effort booking.
+    pub(crate) fn may_refit_best_effort(&self) -> bool {
+        !self.core.cut_short.is_empty()
+            || !self.site().reuse.best_effort_wakes && self.book.best_effort().next().is_some()
     }
 
     /// One step after room was freed: a booking gets back the time that it gave up, or stops

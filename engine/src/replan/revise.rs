@@ -17,6 +17,7 @@ pub enum Resize {
     Nodes(u32),
     Add(NodeSet),
     Remove(NodeSet),
+    /// With no memory or disk, they stay as they were asked for.
     Slice(Amount),
 }
 
@@ -106,8 +107,13 @@ impl State {
             _ if booking.terms.vms.is_some() => {
                 Err(Refusal::CannotResize("has VMs; book more, or cancel it and book others"))
             }
-            (Resize::Slice(new), Size::Slice(old)) if new == old => Ok(Vec::new()),
-            (Resize::Slice(new), Size::Slice(_)) => {
+            (Resize::Slice(new), Size::Slice(old)) => {
+                let or_old = |new, old| if new == 0 { old } else { new };
+                let (memory, disk) = (or_old(new.memory, old.memory), or_old(new.disk, old.disk));
+                let new = Amount { memory, disk, ..new };
+                if new == old {
+                    return Ok(Vec::new());
+                }
                 let terms = Terms { size: Size::Slice(new), ..booking.terms.clone() };
                 let timing = Timing::At(booking.interval().start);
                 self.place_anew(now, &applicant, booking, terms, timing)

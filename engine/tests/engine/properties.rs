@@ -10,7 +10,7 @@ fn seeds() -> std::ops::Range<u64> {
     lab::seeds(120)
 }
 
-fn random_site(rng: &mut Rng, policy: Policy) -> Site {
+pub fn random_site(rng: &mut Rng, policy: Policy) -> Site {
     let mut site = Site { policy, hold: Seconds(rng.i64(1..20)), ..Site::default() };
     site.limits.horizon = Seconds(400);
     for name in ["x", "y", "z"].into_iter().take(rng.usize(1..=3)) {
@@ -52,7 +52,7 @@ fn with_suspend(seed: u64, mut site: Site) -> Site {
     site
 }
 
-fn add_guards(rng: &mut Rng, site: &mut Site) {
+pub fn add_guards(rng: &mut Rng, site: &mut Site) {
     site.cleanup = Seconds(rng.i64(0..2) * rng.i64(0..8));
     site.environments.insert("fresh".into(), Seconds(rng.i64(0..8)));
     site.power = PowerRules {
@@ -87,7 +87,7 @@ fn observe(rng: &mut Rng, lab: &mut Lab) {
     lab.run_until(lab.now.0);
 }
 
-fn random_terms(rng: &mut Rng, lab: &Lab) -> Terms {
+pub fn random_terms(rng: &mut Rng, lab: &Lab) -> Terms {
     let all = lab.state.inventory().nodes();
     let among: NodeSet = all.iter().filter(|_| rng.bool()).collect();
     let among = (!among.is_empty() && rng.u8(..4) == 0).then_some(among);

@@ -1,4 +1,5 @@
 mod batch;
+mod bookings;
 mod datasets;
 mod hostlist;
 mod import;

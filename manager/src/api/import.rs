@@ -148,11 +148,7 @@ impl Wanted {
                 shown.id = id.to_string();
                 nodes = desk.state().reservation(id).map_or(nodes, |booking| booking.nodes());
             }
-            Err(Failure::Refused(Refusal::NoRoom { counter_offer })) => {
-                shown.problem =
-                    format!("the nodes are not free before {}", counter_offer.booked.start);
-            }
-            Err(Failure::Refused(refusal)) => shown.problem = refusal.to_string(),
+            Err(Failure::Refused(refusal)) => shown.problem = refusal.in_brief(),
             Err(failure) => return Err(failure),
             Ok(None) => return Err(Failure::Internal),
         }

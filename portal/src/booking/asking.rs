@@ -17,8 +17,22 @@ use crate::shell::{Answer, Form, Page, Problem, Visitor, link, text};
 /// How its request ids begin.
 const FROM_THE_FORM: &str = "portal-";
 /// Those under "More options".
-const RARE: [&str; 8] =
-    ["team", "command", "environment", "among", "labels", "rate", "sites", "single_site"];
+const RARE: &[&str] = &[
+    "title",
+    "owner",
+    "same",
+    "best_effort",
+    "team",
+    "command",
+    "environment",
+    "among",
+    "labels",
+    "rate",
+    "sites",
+    "single_site",
+];
+
+const EVERY: [(&str, &str); 3] = [("", "Never"), ("day", "Every day"), ("week", "Every week")];
 
 const KNOB: [(&str, &str); 3] = [
     ("normal", "Normal: that flavour"),
@@ -152,6 +166,11 @@ impl Request<'_> {
         names.map(|name| (name.as_str(), name.as_str())).collect()
     }
 
+    fn label_keys(&self) -> Vec<(String, String)> {
+        let keys = self.choices.labels.iter().map(|label| label.key.clone()).collect_vec();
+        Self::options("Anywhere", &keys)
+    }
+
     fn sites_hint(&self) -> String {
         let site = &self.visitor.site;
         let peers = text::brief(&site.peers.join(", "), 200);
@@ -164,7 +183,9 @@ impl Request<'_> {
         let longest =
             limits.max_duration.map(|most| format!(", up to {}", text::length(most.seconds)));
         [
-            limits.max_nodes.map(|most| format!("Up to {most} at a time")).unwrap_or_default(),
+            limits.max_nodes.map_or("Or a range, such as 4-8".into(), |most| {
+                format!("Up to {most} at a time, or a range")
+            }),
             format!("Such as 90m or 2d{}", longest.unwrap_or_default()),
         ]
     }

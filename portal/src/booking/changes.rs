@@ -3,12 +3,14 @@
 use axum::extract::Path;
 use axum::http::StatusCode;
 use eridis_proto::timestamp;
+use eridis_proto::v1::resize_request::Size;
 use eridis_proto::v1::{
-    AddTeammateRequest, CancelRequest, ChangeEndRequest, ConfirmRequest, DeclineRequest,
-    MigrateVmRequest, ReleaseRequest, RemoveTeammateRequest, ReplaceNodesRequest,
+    AddTeammateRequest, CancelOnwardRequest, CancelRequest, ChangeEndRequest, ConfirmRequest,
+    DeclineRequest, MigrateVmRequest, MoveBookingRequest, ReleaseRequest, RemoveTeammateRequest,
+    ReplaceNodesRequest, ResizeRequest,
 };
 
-use super::{page, words};
+use super::{page, terms, words};
 use crate::shell::{Answer, Form, Problem, Visitor, done};
 
 const FIELDS_BY_REASON: [(&str, &str); 8] = [
@@ -57,6 +59,28 @@ pub async fn change(visitor: Visitor, Path(number): Path<u64>, mut form: Form) -
             let notice = format!("VM {vm} is on its way to {host}.");
             visitor.manager.vms().migrate_vm(MigrateVmRequest { vm, host }).await.map(|_| notice)
         }
+        "cancel_onward" => {
+            let cancelled = api.cancel_onward(CancelOnwardRequest { id }).await;
+            cancelled.map(|_| "This booking and the later ones were cancelled.".into())
+        }
+        "resize" | "slice" => {
+            let size = match form.text("change") {
+                "slice" => terms::slice(&mut form).map(Size::Slice),
+                _ => form.required("nodes", terms::count).map(Size::Nodes),
+            };
+            if !form.is_sound() {
+                return page::with_form(&visitor, id, form).await;
+            }
+            api.resize(ResizeRequest { id, size }).await.map(|_| "The booking was resized.".into())
+        }
+        "move" => {
+            let Some(at) = form.required("at", |text| clock.parse(text)) else {
+                return page::with_form(&visitor, id, form).await;
+            };
+            let (at, hostlist) = (Some(timestamp(at)), form.text("hostlist").into());
+            let moved = api.move_booking(MoveBookingRequest { id, at, hostlist, ..<_>::default() });
+            moved.await.map(|_| format!("It now starts {}.", clock.in_phrase(at)))
+        }
         "add" => {
             let Some(user) = form.required("teammate", str::parse::<String>) else {
                 return page::with_form(&visitor, id, form).await;
@@ -79,7 +103,9 @@ pub async fn change(visitor: Visitor, Path(number): Path<u64>, mut form: Form) -
     match outcome {
         Ok(notice) => done(&format!("/bookings/{number}"), notice),
         Err(status) => {
-            form.refuse_by_reason(status, &FIELDS_BY_REASON, clock)?;
+            let is_about_the_end = !["resize", "slice", "move"].contains(&form.text("change"));
+            let fields = if is_about_the_end { &FIELDS_BY_REASON[..] } else { &[] };
+            form.refuse_by_reason(status, fields, clock)?;
             page::with_form(&visitor, number.to_string(), form).await
         }
     }

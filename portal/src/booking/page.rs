@@ -55,6 +55,12 @@ pub async fn with_form(visitor: &Visitor, id: String, mut form: Form) -> Answer 
         _ => String::from_utf8_lossy(&bytes).into(),
     });
     form.suggest("end", visitor.clock.typed(booking.end));
+    form.suggest("at", visitor.clock.typed(booking.start));
+    form.suggest("nodes", booking.nodes.len().to_string());
+    if let Some(slice) = booking.slice {
+        form.suggest("cores", slice.cores.to_string());
+        form.suggest("gpus", slice.gpus.to_string());
+    }
     let usage = Usage::of(&booking, &curve, &visitor.clock);
     let tasks = crate::runs::Cards::of(visitor, &booking).await;
     let page = Booking { visitor, form: &form, booking: &booking, why, usage, output, tasks };
@@ -82,7 +88,8 @@ impl Booking<'_> {
     fn is_live(&self) -> bool {
         matches!(
             self.booking.state(),
-            State::Offered
+            State::Waiting
+                | State::Offered
                 | State::AwaitingApproval
                 | State::Scheduled
                 | State::Active
@@ -115,6 +122,17 @@ impl Booking<'_> {
 
     fn may_change(&self) -> bool {
         self.is_live() && (self.visitor.is_operator || self.booking.owner == self.visitor.name)
+    }
+
+    /// Whether it can be resized or moved.
+    fn may_revise(&self) -> bool {
+        let Reservation { traffic, pieces_of, borrowed, tasks, .. } = self.booking;
+        self.may_change()
+            && matches!(self.booking.state(), State::Scheduled | State::Active)
+            && traffic.is_none()
+            && pieces_of.is_none()
+            && tasks.is_none()
+            && borrowed.is_empty()
     }
 
     /// Each as a label and a new end, so that sending one twice extends once.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use eridis_formats::typed;
 use eridis_proto::v1::reserve_request::Size;
-use eridis_proto::v1::{Amount, Bandwidth, Objective, ReserveRequest};
+use eridis_proto::v1::{Amount, Bandwidth, Every, Objective, Recurrence, ReserveRequest};
 use eridis_proto::v1::{Knob, Spread, VmRequest};
 use eridis_proto::{duration, timestamp};
 
@@ -49,8 +49,16 @@ pub fn read(form: &mut Form, clock: &Clock) -> Option<ReserveRequest> {
         sites: names(form.text("sites")),
         single_site: form.has("single_site"),
         objective: form.optional("objective", objective).unwrap_or_default().into(),
+        best_effort: form.has("best_effort"),
+        title: form.text("title").into(),
+        owner: form.text("owner").into(),
+        recurrence: recurrence(form),
         ..ReserveRequest::default()
     };
+    if form.text("kind") == "nodes" {
+        let most = typed::node_range(form.text("nodes")).ok().and_then(|(_, most)| most);
+        (request.up_to_nodes, request.same) = (most.unwrap_or(0), form.text("same").into());
+    }
     if form.text("kind") != "named" {
         let chosen = labels::chosen(form);
         request.labels =
@@ -74,6 +82,7 @@ pub fn read(form: &mut Form, clock: &Clock) -> Option<ReserveRequest> {
         _ => {}
     }
     request.movable = form.has("movable") && request.at.is_none();
+    request.wait = form.has("wait") && form.text("when") != "soon";
     form.is_sound().then_some(request)
 }
 
@@ -90,14 +99,16 @@ pub fn fields_by_reason(form: &Form) -> Vec<(&'static str, &'static str)> {
         "window" => "by",
         _ => "duration",
     };
-    let by_field: [(_, &[_]); 9] = [
+    let by_field: [(_, &[_]); 11] = [
         (size, &["NOTHING_ASKED", "TOO_LARGE", "SLICE_TOO_LARGE", "TOO_MANY_NODES"]),
         (names, &["UNKNOWN_NODE"]),
         (time, &["IN_THE_PAST", "WINDOW_TOO_SHORT", "BEYOND_HORIZON"]),
         ("duration", &["TOO_LONG"]),
         ("pieces_of", &["NOT_DIVISIBLE"]),
         ("labels", &["UNKNOWN_LABEL"]),
-        ("team", &["UNKNOWN_USER"]),
+        (if form.has("team") { "team" } else { "owner" }, &["UNKNOWN_USER"]),
+        ("times", &["TOO_MANY_OCCURRENCES"]),
+        ("same", &["NO_GROUP_LARGE_ENOUGH"]),
         ("command", &[]),
         ("slowdown", &["CANNOT_SLOW"]),
     ];
@@ -108,7 +119,6 @@ pub fn fields_by_reason(form: &Form) -> Vec<(&'static str, &'static str)> {
 }
 
 fn size(form: &mut Form) -> Option<Size> {
-    let count = |text: &str| text.parse::<u32>().map_err(|_| "give a whole number, such as 4");
     Some(match form.text("kind") {
         "vms" => Size::Vms(VmRequest {
             knob: form.optional("knob", knob).unwrap_or_default().into(),
@@ -120,14 +130,35 @@ fn size(form: &mut Form) -> Option<Size> {
             ..VmRequest::default()
         }),
         "named" => Size::Hostlist(form.required("hostlist", str::parse)?),
-        "slice" => Size::Slice(Amount {
-            gpus: form.optional("gpus", count).unwrap_or(0),
-            memory_bytes: form.optional("memory", typed::size).unwrap_or(0),
-            cores: form.required("cores", count)?,
-            disk_bytes: 0,
-        }),
-        _ => Size::Nodes(form.required("nodes", count)?),
+        "slice" => Size::Slice(slice(form)?),
+        _ => Size::Nodes(form.required("nodes", typed::node_range)?.0),
     })
+}
+
+pub fn count(text: &str) -> Result<u32, &'static str> {
+    text.parse().map_err(|_| "give a whole number, such as 4")
+}
+
+pub fn slice(form: &mut Form) -> Option<Amount> {
+    Some(Amount {
+        gpus: form.optional("gpus", count).unwrap_or(0),
+        memory_bytes: form.optional("memory", typed::size).unwrap_or(0),
+        cores: form.required("cores", count)?,
+        disk_bytes: 0,
+    })
+}
+
+/// The manager takes the visitor's zone.
+fn recurrence(form: &mut Form) -> Option<Recurrence> {
+    let every = form.optional("every", |text| match text {
+        "day" => Ok(Every::Day),
+        "week" => Ok(Every::Week),
+        _ => Err("choose day or week"),
+    })?;
+    let times = form.optional("times", |text| {
+        text.parse::<std::num::NonZero<u32>>().map_err(|_| "give a whole number, from 1")
+    });
+    Some(Recurrence { every: every.into(), times: times.map_or(0, u32::from), ..<_>::default() })
 }
 
 fn circuit(form: &mut Form) -> Option<Bandwidth> {

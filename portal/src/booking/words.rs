@@ -37,6 +37,7 @@ pub fn amount(Amount { cores, gpus, memory_bytes, disk_bytes }: Amount) -> Strin
 /// `4 nodes`, `8 cores` or `2 Gb/s from Paris to Lyon`.
 pub fn what(booking: &Reservation) -> String {
     let whole = (!booking.nodes.is_empty()).then(|| text::count(booking.nodes.len(), "node"));
+    let wished = (booking.state() == ReservationState::Waiting).then(|| "A slot".into());
     let on =
         |nodes| booking.tasks.map(|tasks| format!("{} on {nodes}", text::count(tasks.all, "task")));
     let nodes = whole
@@ -44,7 +45,8 @@ pub fn what(booking: &Reservation) -> String {
         .and_then(on)
         .or(booking.slice.map(amount))
         .or(booking.vms.as_ref().map(|vms| vms.summary()))
-        .or(whole);
+        .or(whole)
+        .or(wished);
     nodes.into_iter().chain(booking.traffic.as_ref().map(network::summary)).join(" and ")
 }
 

@@ -4,6 +4,7 @@ mod agenda;
 mod backups;
 mod booking;
 pub mod browser;
+mod everyday;
 mod grid;
 mod identity;
 mod network;
