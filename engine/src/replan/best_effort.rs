@@ -105,7 +105,8 @@ impl<'a> Draft<'a> {
         }
         let least = state.kept_until(booking, now).unwrap_or(start);
         let last = least.first_where(end, |end| !fits(end)) - Seconds(1);
-        let is_worth_starting = booking.status.has_begun() || last - start > state.site().notice;
+        let is_worth_starting =
+            booking.status.has_begun() || last - start.max(now) > state.site().notice;
         if is_worth_starting {
             self.occupy(&until(last));
         }
