@@ -115,6 +115,13 @@ impl State {
         })
     }
 
+    pub(crate) fn notice_to_series(&self, of: &Reservation, change: &Change) -> Option<Event> {
+        let later =
+            (*change == Change::CancelOnward).then(|| self.changed_along(of, change).count())?;
+        let text = format!("cancelled, with the {later} later ones of its series");
+        (later > 0).then_some(Event::Noticed { id: of.id, text })
+    }
+
     /// Each occurrence is decided on a copy of the state that has the earlier ones, so that
     /// together they meet every limit.
     pub(crate) fn recur(

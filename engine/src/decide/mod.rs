@@ -36,7 +36,8 @@ impl State {
             }
             Command::Change { id, change } => {
                 let reservation = self.book.get(id).ok_or(Refusal::UnknownReservation(id))?;
-                let mut events = self.change(now, actor, reservation, change.clone())?;
+                let mut events = Vec::from_iter(self.notice_to_series(reservation, &change));
+                events.extend(self.change(now, actor, reservation, change.clone())?);
                 for other in self.changed_along(reservation, &change) {
                     events.extend(self.change(now, actor, other, change.clone())?);
                 }

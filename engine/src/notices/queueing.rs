@@ -45,7 +45,8 @@ impl State {
                         message.booked.end = message.booked.end.min(at);
                     }
                     let energy = old.receipt.map(|receipt| receipt.energy);
-                    let was_booked = old.hold_until.is_none();
+                    let was_booked =
+                        old.hold_until.is_none() && old.status != crate::Status::Waiting;
                     was_booked.then_some(Message {
                         kind: Kind::Ended,
                         status: *status,
@@ -165,6 +166,7 @@ impl State {
         let is_worth_mail = message.old_start != Some(message.booked.start);
         let wants_mail = |name: &&UserName| {
             is_worth_mail
+                && !self.core.outbox.has_told_of_series(name, reservation, &message)
                 && self.site().notices.mail.is_some()
                 && self.user(name).is_some_and(|user| !user.mail.muted.contains(&message.kind))
                 && self.mail_address(name).is_some()
@@ -181,6 +183,17 @@ impl State {
 }
 
 impl Outbox {
+    /// Occurrences that are cancelled together make one mail, after a notice that says so.
+    fn has_told_of_series(&self, name: &UserName, of: &Reservation, message: &Message) -> bool {
+        let is_cancelled =
+            |it: &Message| it.status == crate::Status::Cancelled && it.at == message.at;
+        let last = || self.queues.get(&Receiver::Mail(name.clone()))?.back();
+        of.series.as_ref().filter(|_| is_cancelled(message)).is_some_and(|series| {
+            last()
+                .is_some_and(|last| is_cancelled(last) && (series.first..of.id).contains(&last.id))
+        })
+    }
+
     fn push(&mut self, receiver: Receiver, message: Message) {
         let most = if matches!(receiver, Receiver::Mail(_)) { MOST_MAILS } else { MOST_POSTS };
         let queue = self.queues.entry(receiver.clone()).or_default();

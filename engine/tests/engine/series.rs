@@ -79,6 +79,23 @@ fn moving_the_first_leaves_the_others_where_they_were_after_a_restart() {
 }
 
 #[test]
+fn cancelling_a_series_does_not_mail_each_occurrence() {
+    let mut site = site(1, Policy::Green);
+    (site.notices.mail, site.notices.domain) = (Some(<_>::default()), Some("example.org".into()));
+    let mut lab = Lab::new(site);
+    let series = lab.recur(at(1, DAY, HOUR), daily(30), OnOffer::Confirm).unwrap();
+    lab.change(&series[0], Change::CancelOnward).unwrap();
+    let (receiver, mut told) = (notices::Receiver::Mail("a".into()), Vec::new());
+    while let Some(message) = lab.state.next_message(&receiver).cloned() {
+        let (receiver, number) = (receiver.clone(), message.number);
+        let settle = notices::NoticeCommand::Settle { receiver, number, sent: true };
+        lab.run(&Actor::System, Command::Notices(settle)).unwrap();
+        told.push(message.detail);
+    }
+    assert_eq!(told, ["cancelled, with the 29 later ones of its series", ""]);
+}
+
+#[test]
 fn conflicts_are_listed_before_anything_is_confirmed() {
     let mut lab = Lab::new(site(1, Policy::Green));
     for day in [1, 3] {
