@@ -5,11 +5,11 @@ use std::collections::{HashMap, HashSet};
 use anyhow::ensure;
 use eridis_engine::{Seconds, Time};
 use eridis_formats::hostlist;
-use eridis_proto::v1::GetBackupsRequest;
 use eridis_proto::v1::{
     Agent, GetGridRequest, GridSeries, ListAgentsRequest, MeterStatus, NodePower, PowerState,
     Presence,
 };
+use eridis_proto::v1::{GetBackupsRequest, ListReplicasRequest, ReplicaState};
 use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::json;
@@ -61,6 +61,13 @@ pub async fn run(client: &Client) -> anyhow::Result<()> {
     {
         let remedy = "mend the directory of [backups]";
         checks.add("manager", "backups", backups.into_inner().problem, Some(remedy));
+    }
+    if let Ok(listed) = client.connection.replicas().list_replicas(ListReplicasRequest {}).await {
+        let all = listed.into_inner().replicas.into_iter();
+        for silent in all.filter(|replica| replica.state() == ReplicaState::Silent) {
+            let remedy = "start it, or replace it: `eridis replica remove`, then invite another";
+            checks.add(&silent.addresses.join(", "), "replica", "it does not answer", Some(remedy));
+        }
     }
     let grid = client.connection.grid().get_grid(GetGridRequest::default()).await?.into_inner();
     for (part, series) in [("carbon", grid.carbon), ("price", grid.price)] {

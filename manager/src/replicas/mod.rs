@@ -115,11 +115,13 @@ impl Replica {
         clock: Arc<dyn Clock>,
     ) -> Result<(Self, Running), Error> {
         let (forgettable, vote) = (desk.forgettable(), desk.store().vote()?);
+        let is_alone = desk.store().is_only_voter(id)?;
         let directory = Arc::downgrade(desk.store().directory());
         let (clerk, store) = Clerk::start(desk);
         let courier = Courier::new(id, post, clerk.clone(), clock);
         let (log, machine) = (Log::new(clerk.clone(), vote), Machine(clerk.clone()));
-        let raft = match Raft::new(id, config().into(), courier.clone(), log, machine).await {
+        let raft = match Raft::new(id, config(is_alone).into(), courier.clone(), log, machine).await
+        {
             Ok(raft) => raft,
             Err(cause) => {
                 tracing::error!("the journal cannot be opened: {cause}");
@@ -207,7 +209,7 @@ impl Running {
     }
 }
 
-fn config() -> Config {
+fn config(is_alone: bool) -> Config {
     let beat = BEAT.as_millis() as u64;
     let config = Config {
         heartbeat_interval: beat,
@@ -215,6 +217,7 @@ fn config() -> Config {
         election_timeout_max: beat * u64::from(LOYALTY),
         // A replica that comes back does not unseat a leader that is well.
         enable_pre_vote: Some(true),
+        enable_leader_restore: Some(is_alone),
         // A leader that can speak but not hear falls silent, so that the others can elect one.
         quorum_loss_probe_interval: Some(beat * u64::from(3 * LOYALTY)),
         backoff: Some(format!("{beat}ms {beat}ms {beat}ms")),

@@ -15,7 +15,7 @@ use crate::federation::wire::encode;
 use crate::replicas::{Entry, LeaderId};
 
 pub const LOST: &str = "a committed entry was lost";
-pub const DOUBLE_BOOKED: &str = "a node is booked twice";
+const DOUBLE_BOOKED: &str = "a node is booked twice";
 pub const STALE_ORDER: &str = "a deposed leader gave an order";
 pub const STALE_READ: &str = "a read went back in time";
 
@@ -46,6 +46,10 @@ pub fn observe_applied(entry: &Entry) {
     with(|world| {
         (world.checker.fingerprint, place, world.time()).hash(&mut hasher);
         world.checker.fingerprint = hasher.finish();
+        let before = world.hosts[place].applied.replace(index);
+        if before.is_some_and(|before| index > before + 1) {
+            world.note("snapshots", format_args!("{place} skips from {before:?} to {index}"));
+        }
         let site = &mut world.checker.sites[Which::at(place) as usize];
         match site.log.insert(index, hash) {
             Some(before) if before != hash => world.checker.fail(format!("{LOST}: {index}")),
@@ -214,4 +218,22 @@ fn share_a_node(one: &Placement, other: &Placement) -> bool {
             && theirs.interval.start < ours.interval.end
             && ours.nodes.iter().any(|node| theirs.nodes.contains(node))
     })
+}
+
+#[test]
+fn a_double_booking_that_is_committed_is_caught() {
+    use eridis_engine::{Actor, Command, OnOffer, Seconds, Size, State, Terms, Timing};
+
+    let (mut state, now) = (State::default(), Time(0));
+    state.apply(now, &Event::SiteApplied(super::managers::site().into()));
+    let terms = Terms::new(Size::Nodes(1), Seconds::HOUR, Timing::At(now + Seconds::HOUR));
+    let command = Command::Reserve { terms, on_offer: OnOffer::Confirm, request_id: None };
+    let mut events = state.decide(now, &Actor::System, command).unwrap().events;
+    let Some(Event::Booked(booked)) = events.pop() else { panic!("nothing was booked") };
+    let mut checker = Checker::default();
+    for (id, verdict) in [(1, Ok(())), (2, Err(format!("{DOUBLE_BOOKED}: reservation 2")))] {
+        let again = Reservation { id: ReservationId(id), ..Reservation::clone(&booked) };
+        checker.follow(Which::Home, vec![(now, Event::Booked(again.into()))]);
+        assert_eq!(checker.verdict(), verdict);
+    }
 }

@@ -2,12 +2,12 @@
 
 use eridis_engine::federation::Negotiation;
 use eridis_engine::{
-    Actor, Change, Command, NodeId, OnOffer, Refusal, Reservation, ReservationId, Seconds, Size,
-    State, Status, Terms, Time, Timing,
+    Change, Command, NodeId, OnOffer, Refusal, Reservation, ReservationId, Seconds, Size, State,
+    Status, Terms, Time, Timing,
 };
 
 use super::checker::STALE_READ;
-use super::managers::{Leader, Which};
+use super::managers::{Leader, Which, user};
 use super::nodes;
 use super::world::{now, pause, with};
 use crate::error::Failure;
@@ -21,7 +21,7 @@ const SOON: Seconds = Seconds(15);
 pub async fn run(client: usize) {
     let (mut own, mut extensions) = (Vec::new(), 0);
     for number in 0.. {
-        pause(200..3_000).await;
+        pause(100..2_000).await;
         if !with(|world| world.is_stormy) {
             return;
         }
@@ -85,7 +85,7 @@ async fn reserve(
     let booked = leader.writer.run(move |ledger| {
         let earliest = earliest_start(ledger.state(), ledger.now(), &asked);
         let highest = ledger.state().reservations(ReservationId(0)).map(|it| it.id).max();
-        let id = ledger.execute(&Actor::System, command)?.ok_or(Failure::Internal)?;
+        let id = ledger.execute(&user(), command)?.ok_or(Failure::Internal)?;
         let new = ledger.state().reservation(id).filter(|it| Some(it.id) > highest);
         if let Some((earliest, booked)) = earliest.zip(new) {
             with(|world| match booked.interval().start {
@@ -98,8 +98,7 @@ async fn reserve(
     let booked = match booked.await {
         Err(Failure::Refused(Refusal::NeedsPeers)) => {
             let seed = fastrand::u64(..);
-            borrow(&leader, Negotiation::new(Actor::System, terms, on_offer, request_id, seed))
-                .await
+            borrow(&leader, Negotiation::new(user(), terms, on_offer, request_id, seed)).await
         }
         booked => booked.map(Some),
     };
@@ -112,7 +111,7 @@ async fn borrow(
 ) -> Result<Option<ReservationId>, Failure> {
     let book = |command| {
         leader.writer.run(move |ledger| {
-            let id = ledger.execute(&Actor::System, command)?;
+            let id = ledger.execute(&user(), command)?;
             id.and_then(|id| ledger.state().reservation(id).cloned()).ok_or(Failure::Stopping)
         })
     };
@@ -164,7 +163,7 @@ fn known<T>(outcome: Result<T, Failure>) -> Option<Option<T>> {
 /// Gives whether it was made, if that is known.
 async fn change(id: ReservationId, change: Change) -> Option<bool> {
     let command = Command::Change { id, change };
-    let made = Which::Home.job(|ledger| ledger.execute(&Actor::System, command)).await?;
+    let made = Which::Home.job(|ledger| ledger.execute(&user(), command)).await?;
     Some(known(made)?.is_some())
 }
 

@@ -10,7 +10,7 @@ use super::scheduler::{self, Lane, Place};
 use super::world::{OUTSIDE, PEER, outside, pause, with};
 
 /// In milliseconds: from less than an election to more than a booking.
-const LENGTH: Range<u64> = 200..20_000;
+const LENGTH: Range<u64> = 200..16_000;
 
 pub async fn strike() {
     with(|world| {
@@ -20,7 +20,7 @@ pub async fn strike() {
         world.network = Network { loss, repeat: repeat * 4.0, delay, ..Network::default() };
     });
     let calm = fastrand::u64(4_000..14_000);
-    pause(1_000..8_000).await;
+    pause(2_000..10_000).await;
     while with(|world| world.is_stormy) {
         let anyone = fastrand::choice(Vec::from_iter(managers())).unwrap();
         let place = Which::Home.any_leader().filter(|_| fastrand::bool()).unwrap_or(anyone);
@@ -101,7 +101,7 @@ fn lose_disk(place: Place) {
 
 /// The worst moment for a pause is between deciding on an order and sending it.
 pub fn perhaps_freeze(place: Place) {
-    if with(|world| world.is_stormy) && fastrand::u8(..12) == 0 {
+    if with(|world| world.is_stormy) && fastrand::u8(..8) == 0 {
         stall(place, &[Lane::Tasks, Lane::Store], "pauses");
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use eridis_engine::{
-    Actor, Card, Command, NodeId, PeerCommand, PeerName, Site, SiteId, TokenDigest,
+    Actor, Card, Command, NodeId, PeerCommand, PeerName, Role, Site, SiteId, TokenDigest,
 };
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -24,7 +24,13 @@ use crate::store::Store;
 use crate::writer::{self, Desk, Ledger, Writer};
 use crate::{Clock, Error, Retention};
 
-const SITE: &str = include_str!("site.toml");
+pub fn site() -> Site {
+    eridis_formats::site::parse(include_str!("site.toml"), "site.toml").expect("a valid site")
+}
+
+pub fn user() -> Actor {
+    Actor::User("operator".into())
+}
 
 #[derive(Clone)]
 pub struct Leader {
@@ -171,8 +177,7 @@ fn furnish(ledger: &mut Ledger, which: Which) -> Result<(), Failure> {
     if ledger.state().agents().count() == nodes::COUNT || ledger.state().site().name == "peer" {
         return Ok(());
     }
-    let site = eridis_formats::site::parse(SITE, "site.toml").expect("a valid site");
-    let mut site = Site { name: which.name(), ..site };
+    let mut site = Site { name: which.name(), ..site() };
     match (which, &mut site.groups[0].power) {
         (Which::Home, Some(driver)) => driver.name = "switch".into(),
         (_, driver) => *driver = None,
@@ -187,7 +192,9 @@ fn furnish(ledger: &mut Ledger, which: Which) -> Result<(), Failure> {
             resident: true,
             token: TokenDigest([node as u8; 32]),
         });
-    let mut commands = [Command::ApplySite(site.into()), link].into_iter().chain(agents);
+    let (name, token) = (user().name(), TokenDigest([u8::MAX; 32]));
+    let add_user = Command::AddUser { name, role: Role::Operator, token };
+    let mut commands = [Command::ApplySite(site.into()), link, add_user].into_iter().chain(agents);
     commands.try_for_each(|command| ledger.execute(&Actor::System, command).map(drop))
 }
 

@@ -7,7 +7,7 @@ use eridis_engine::{Seconds, Time, TokenDigest};
 use eridis_proto::v1::*;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 use tokio::time::{sleep, timeout};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
@@ -155,7 +155,9 @@ impl Switch {
     async fn reach(&self) -> Result<bool, DeviceError> {
         pause(10..900).await;
         while scheduler::is_frozen(self.place) {
-            pause(1..30).await;
+            let (thawed, thaw) = oneshot::channel::<()>();
+            scheduler::spawn(self.place, Lane::Tasks, async { drop(thawed) });
+            thaw.await.unwrap_err();
         }
         match with(|world| world.nodes[self.node].fault) {
             Some(Fault::Errors) => Err(DeviceError("it is busy".into())),

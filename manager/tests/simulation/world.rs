@@ -29,7 +29,7 @@ pub const OUTSIDE: Place = 6;
 pub const FINGERPRINT: &str = "fingerprint";
 
 const BEGINNING: Duration = Duration::from_secs(1_800_000_000);
-const STORM: Duration = Duration::from_secs(50);
+const STORM: Duration = Duration::from_secs(40);
 
 /// How often each thing happened.
 pub type Tally = BTreeMap<&'static str, u64>;
@@ -56,6 +56,8 @@ pub struct Host {
     pub jump: i64,
     /// For the store's small files. No record is kept there.
     pub directory: Arc<Directory>,
+    /// The last entry that it applied.
+    pub applied: Option<u64>,
     pub replica: Option<Replica>,
     /// While it believes that it leads.
     pub leader: Option<Leader>,
@@ -111,8 +113,8 @@ impl World {
 
 impl Host {
     fn new(directory: Arc<Directory>) -> Self {
-        let (is_up, disk, jump, replica, leader) = <_>::default();
-        let host = Self { is_up, disk, room: u64::MAX, jump, directory, replica, leader };
+        let (is_up, disk, jump, applied, replica, leader) = <_>::default();
+        let host = Self { is_up, disk, room: u64::MAX, jump, directory, applied, replica, leader };
         host.lose_witness();
         host
     }

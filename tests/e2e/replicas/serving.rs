@@ -89,6 +89,7 @@ fn a_lost_replica_is_replaced_and_a_removed_one_ends() {
     eventually(|| group.states().contains(&(lost.clone(), "silent".into())).then_some(()));
     assert!(group.run("replica list").text().contains("stops booking if a replica fails"));
     group.run(&format!("replica remove {}", group.replicas[0].address)).fails(1, "too few");
+    assert!(group.run("doctor").stdout.contains(&lost));
     group.run("replica remove nowhere").fails(1, "eridis replica list");
     group.json(&format!("replica remove {lost}"));
     group.grow("", ANY_PORT);
