@@ -146,7 +146,8 @@ impl Checker {
     }
 
     fn is_lent_all(&self, booking: &Reservation) -> bool {
-        let confirmed = self.book(Which::Peer).values().filter(|it| it.status == Status::Scheduled);
+        let kept = [Status::Scheduled, Status::Active, Status::Finished];
+        let confirmed = self.book(Which::Peer).values().filter(|it| kept.contains(&it.status));
         let keys = Vec::from_iter(confirmed.filter_map(|lent| Some(lent.loan.as_ref()?.key)));
         booking.placement.parts.iter().all(|part| keys.contains(&part.key))
     }

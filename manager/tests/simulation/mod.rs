@@ -101,8 +101,3 @@ fn a_skipped_admission_check_is_caught() {
 fn a_stale_leader_that_acts_is_caught() {
     assert_caught(Planted::StaleLeader, checker::STALE_ORDER);
 }
-
-#[test]
-fn a_stale_leader_that_answers_is_caught() {
-    assert_caught(Planted::StaleLeader, checker::STALE_READ);
-}

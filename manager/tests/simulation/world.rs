@@ -136,6 +136,8 @@ impl Drop for Run {
 }
 
 pub fn run(seed: u64, planted: Option<Planted>) -> Result<Tally, String> {
+    // First, since making them draws random numbers.
+    DIRECTORIES.with(|_| ());
     fastrand::seed(seed);
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     runtime.enable_time().start_paused(true).build().unwrap().block_on(async {
