@@ -82,8 +82,8 @@ pub enum Command {
     /// List which VM is on which host, and when
     #[command(after_help = "Example:\n  eridis vm list --from -6h --for 6h")]
     List {
-        /// From when [default: now]
-        #[arg(long, value_name = "TIME", value_parser = times::parse, allow_hyphen_values = true)]
+        /// From when, such as -6h or 'monday 09:00' [default: now]
+        #[arg(long, value_name = "TIME", value_parser = past_or_future, allow_hyphen_values = true)]
         from: Option<Time>,
         /// For how long
         #[arg(long = "for", value_name = "DURATION", value_parser = typed::duration)]
@@ -101,6 +101,11 @@ pub enum Command {
         #[arg(long, value_name = "HOST")]
         to: String,
     },
+}
+
+fn past_or_future(text: &str) -> anyhow::Result<Time> {
+    let zone = jiff::tz::TimeZone::system();
+    times::parse(text).or_else(|_| Ok(typed::past_time(text, times::now(), &zone)?))
 }
 
 pub async fn run(client: &Client, command: Command) -> anyhow::Result<()> {
@@ -172,6 +177,7 @@ pub fn rows(vms: &VmBooking) -> Vec<(&'static str, String)> {
     }
     let more = vms.machines.len().saturating_sub(MACHINES_SHOWN);
     rows.extend((more > 0).then(|| ("", format!("and {more} more, which --json lists"))));
+    rows.extend(vms.capacity_in_words().map(|words| ("", words.into())));
     rows.extend((!vms.image.is_empty()).then(|| ("Image", vms.image.clone())));
     rows.push(("Disks", vms.disks_in_words().into()));
     rows.extend(vms.allow_capping.then(|| ("Capping", "allowed at a power or heat limit".into())));

@@ -51,10 +51,13 @@ impl VmBooking {
     }
 
     pub fn disks_in_words(&self) -> &'static str {
-        match self.machines.first().map(Vm::state) {
-            Some(VmState::Capacity) => "none: no host has a hypervisor, so only the room is booked",
-            _ => disks_in_words(self.keeps_disks),
-        }
+        disks_in_words(self.keeps_disks)
+    }
+
+    /// `None` if the VMs are to be started.
+    pub fn capacity_in_words(&self) -> Option<&'static str> {
+        let is_capacity = self.machines.first()?.state() == VmState::Capacity;
+        is_capacity.then_some("No host has a hypervisor, so only the room is booked.")
     }
 
     /// Why less power need not be less energy.
@@ -64,7 +67,9 @@ impl VmBooking {
         match watts(Knob::Normal).zip(watts(Knob::Efficient)) {
             Some((normal, less)) if 0.0 < less && less < normal => {
                 let longer = (normal / less - 1.0) * 100.0;
-                format!("{rule}: efficient saves energy only if that is under {longer:.0}% longer.")
+                format!(
+                    "{rule}: efficient saves energy only if it takes under {longer:.0}% longer."
+                )
             }
             _ => format!("{rule}."),
         }

@@ -67,9 +67,7 @@ impl Scenario {
         };
         site.grid.objective = objective.unwrap_or(site.grid.objective);
         site.sharing = <_>::default();
-        site.limits = Limits { horizon: Seconds::CENTURY, ..Limits::default() };
-        site.slurm = None;
-        site.groups.iter_mut().for_each(|group| group.power = Some(PowerDriver::simulated()));
+        take_over(&mut site);
         let (trace_name, epoch) = (file_name(&trace.origin), trace.epoch);
         let workload = Workload::select(trace, &site, limit)?;
         if workload.requests.iter().any(|request| matches!(request.size, Size::Slice(_))) {
@@ -143,6 +141,13 @@ impl Scenario {
             |policy| baselines.iter().find(|it| it.rule == policy).unwrap_or(&chosen).clone();
         Ok(Comparison::new(self, under(self.timer), under(Policy::AlwaysOn), chosen))
     }
+}
+
+/// A replay has the whole site to itself, and may switch every node.
+pub(crate) fn take_over(site: &mut Site) {
+    site.limits = Limits { horizon: Seconds::CENTURY, ..Limits::default() };
+    site.slurm = None;
+    site.groups.iter_mut().for_each(|group| group.power = Some(PowerDriver::simulated()));
 }
 
 /// Reports are passed on, so they leave out the folders of whoever made them.

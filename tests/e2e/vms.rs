@@ -34,10 +34,13 @@ fn the_offer_has_all_three_estimates_and_says_what_becomes_of_disks() {
     );
     assert_eq!(vms["estimates"][0]["energy_wh"], offer["estimate"]["energy_wh"]);
     let shown = lab.run("show 1").text();
-    for words in ["1 small VM", "efficient (this one)", "140 W", "under 9% longer", "Disks"] {
+    for words in
+        ["1 small VM", "efficient (this one)", "140 W", "under 9% longer", "erased at the end"]
+    {
         assert!(shown.contains(words), "{words}: {shown}");
     }
-    assert!(lab.run("vm flavors").text().contains("erased at the end"));
+    assert!(shown.contains("only the room is booked"), "{shown}");
+    assert!(lab.run("vm flavors").text().contains("debian (by default debian)"));
 
     let apart = lab.json(&format!("reserve --vms 2 --flavor Large --apart {terms}"));
     assert_eq!(apart["nodes"], json!(["n1", "n2"]));

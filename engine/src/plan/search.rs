@@ -208,6 +208,15 @@ impl<'a> Search<'a> {
             }),
             Share::Slice(amount) => Err(match &terms.vms {
                 Some(vms) => shortage(state, &matching, amount, vms, available).into(),
+                None if state
+                    .inventory
+                    .split(&matching)
+                    .all(|(_, it, _)| it.room != it.capacity) =>
+                {
+                    Refusal::NoSuchNodes(
+                        "the matching nodes overcommit their cores, so none can be promised; ask for a VM or a whole node",
+                    )
+                }
                 None => Refusal::SliceTooLarge(amount),
             }),
             Share::Whole => Err(Refusal::TooLarge {

@@ -119,7 +119,12 @@ fn count(cell: &str, most: u32) -> Result<u32, Invalid> {
 
 /// A bare number is in the heading's unit, or else in seconds.
 fn length(column: &Column, cell: &str) -> Result<Seconds, Invalid> {
+    let has_thousands = cell.split_once('.').is_some_and(|(_, after)| after.len() == 3);
     let length = match seconds(cell) {
+        Some(_) if has_thousands => {
+            let remedy = "leave out a point that marks thousands, or give fewer decimals";
+            return Err(Invalid(format!("{} is unclear; {remedy}", quoted(cell))));
+        }
         Some(seconds) if column.unit.is_empty() => Seconds(seconds),
         _ => typed::duration(&column.with_unit(cell)?)?,
     };

@@ -86,6 +86,7 @@ fn a_wrong_request_is_refused_with_its_line_and_column() {
     for (row, words) in [
         ("0,,0,1,tiny,", "duration: \"0\" is not from 1 second"),
         ("0,,60,1.5,tiny,", "vms: \"1.5\" is not a whole number"),
+        ("0,,3.600,1,tiny,", "duration: \"3.600\" is unclear"),
         ("0,,60,1,,", "give a flavor"),
         ("9,5,60,1,tiny,", "the start must follow submit"),
         ("0,,60,1,tiny,40", "write 0.4 or 40%"),

@@ -9,8 +9,7 @@ use std::path::Path;
 
 use eridis_engine::vm::{Placing, VmRules};
 use eridis_engine::{
-    Amount, Labels, Limits, NodeGroup, Objective, Policy, PowerDriver, Refusal, Seconds, Site,
-    Size, Terms, Time, Timing,
+    Amount, Labels, NodeGroup, Objective, Policy, Refusal, Seconds, Site, Size, Terms, Time, Timing,
 };
 use eridis_formats::hostlist::MOST_NAMES;
 use eridis_formats::site::{GENERIC_PROFILE, generic_profile};
@@ -93,9 +92,8 @@ impl Scenario {
         let requests = requests.into_iter().map(request).collect::<Result<Vec<_>, _>>()?;
         let assumption = is_assumed.then(|| assume_hosts(&mut site, &requests));
         (site.policy, site.grid.objective) = (policy, Objective::Energy);
-        site.limits = Limits { horizon: Seconds::CENTURY, ..Limits::default() };
         site.sharing = <_>::default();
-        site.groups.iter_mut().for_each(|group| group.power = Some(PowerDriver::simulated()));
+        crate::scenario::take_over(&mut site);
         Ok(Self { origin, site, requests, zero, idle_timeout, assumption })
     }
 

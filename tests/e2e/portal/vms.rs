@@ -15,7 +15,8 @@ fn vms_are_booked_from_the_form_and_followed_from_host_to_host() {
         user.post("/request", &terms("xlarge")).body.contains("no matching host has that much")
     );
     let offer = user.post("/request", &terms("small")).location().to_owned();
-    user.get(&offer).shows(200, &["2 small VMs", "<dt>Disks</dt>", "Switch to efficient", "140 W"]);
+    user.get(&offer)
+        .shows(200, &["2 small VMs", "Erased at the end", "Switch to efficient", "140 W"]);
     user.post("/offers/1/accept", &terms("small")).location();
     web.lab.json("wait 1");
     user.get("/bookings/1").shows(200, &["<b>1-2</b>", "debian"]).lacks("Migrate a VM");

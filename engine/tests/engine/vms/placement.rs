@@ -140,6 +140,8 @@ fn power_stops_rising_once_all_cores_are_busy() {
     let more = lab.book_vms(order(4, "tiny"), soon(1, HOUR)).unwrap();
     assert_eq!((more.placement.estimate.added, span(&more).0), (life * 4, 0));
     assert_eq!(span(&lab.book_vms(order(1, "tiny"), soon(1, HOUR)).unwrap()).0, HOUR);
+    let slice = Terms { size: Size::Slice(units([1, 0, 0])), ..soon(1, HOUR) };
+    assert!(lab.book(slice).unwrap_err().to_string().contains("overcommit their cores"));
 }
 
 #[test]
