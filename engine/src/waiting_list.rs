@@ -95,7 +95,9 @@ impl State {
         let frees = match event {
             Closed { id, .. } => self.book.get(*id).is_some_and(|it| it.status != Status::Waiting),
             RunAdvanced { tasks, .. } => tasks.iter().any(|(_, task)| task.state.is_over()),
-            NodesChanged { change, .. } => *change == crate::NodeChange::Restore,
+            NodesChanged { change, .. } => {
+                matches!(change, crate::NodeChange::Restore | crate::NodeChange::EndMaintenance(_))
+            }
             _ => matches!(event, Changed { .. } | Moved { .. } | SiteApplied(_)),
         };
         let may_matter = || self.book.listed().next().is_some() || self.may_refit_best_effort();

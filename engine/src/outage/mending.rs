@@ -36,6 +36,8 @@ pub(super) struct Mending<'a> {
     placement: Placement,
     /// Nodes on which its work has run, and which it gives up.
     given_back: NodeSet,
+    /// Of the best-effort bookings that make room for it.
+    given_way: Vec<Event>,
     pub fate: Fate,
     /// The nodes that it does without, or may have to.
     pub lost: NodeSet,
@@ -126,6 +128,7 @@ impl<'a> Mending<'a> {
             said: met.iter().take(3).map(cause).collect(),
             placement: booking.placement.clone(),
             given_back: NodeSet::default(),
+            given_way: Vec::new(),
             fate: Fate::RunsOn,
             lost: NodeSet::default(),
             own_way: None,
@@ -237,7 +240,8 @@ impl<'a> Mending<'a> {
         let used_until = if were_used { now } else { Time::LONG_AGO };
         let found = counts
             .find_map(|count| state.substitute(booking, &lost.lowest(count), used_until, now));
-        let Some((placement, new)) = found else { return lost.clone() };
+        let Some((placement, new, given_way)) = found else { return lost.clone() };
+        self.given_way = given_way;
         let replaced = lost.lowest(new.nodes.len());
         let mut text = format!("you have {} instead", state.names_in_words(&new.nodes));
         if new.interval.start > booking.prepare_at() {
@@ -255,6 +259,7 @@ impl<'a> Mending<'a> {
     fn evade(&mut self) -> bool {
         let Some(placement) = self.state.elsewhere(self.booking, self.now) else { return false };
         self.said.truncate(self.met.len().min(3));
+        self.given_way.clear();
         let (Interval { start, end }, nodes) = (placement.booked, placement.nodes());
         let nodes = self.state.names_in_words(&nodes);
         self.say(Fate::Moves, format!("you have {nodes} from {start} to {end} instead"));
@@ -315,7 +320,7 @@ impl<'a> Mending<'a> {
         let is_told = booking.notices.iter().any(|notice| notice.text == text);
         let notice = (is_changed || !is_told && self.fate != Fate::RunsOn)
             .then_some(Event::Noticed { id, text });
-        let mut events = Vec::new();
+        let mut events = self.given_way;
         if self.fate == Fate::Cancelled {
             let status =
                 if booking.status.has_begun() { Status::Finished } else { Status::Cancelled };

@@ -1,9 +1,11 @@
 //! What taking nodes out of service would do to the bookings.
 
+use itertools::Itertools;
+
 use super::Fate;
 use crate::{
-    Actor, Command, Interval, NodeChange, NodeSet, Refusal, Reservation, ReservationId, State,
-    Time, UserName,
+    Actor, Command, Event, Interval, NodeChange, NodeSet, Refusal, Reservation, ReservationId,
+    State, Time, UserName,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,9 +41,25 @@ impl State {
             let Some(mending) = trial.mending(booking, now) else { continue };
             let (owner, before) = (booking.owner.clone(), place(booking));
             let (fate, lost, notice) = (mending.fate, mending.lost.clone(), mending.notice());
-            mending.into_events().iter().for_each(|event| drop(trial.apply(now, event)));
+            let events = mending.into_events();
+            let others = events.iter().filter_map(Event::reservation).filter(|other| *other != id);
+            let others = others.unique().filter_map(|other| trial.book.get(other));
+            let displaced = others.filter(|other| other.terms.best_effort).cloned().collect_vec();
+            events.iter().for_each(|event| drop(trial.apply(now, event)));
             let after = trial.book.get(id).map(place);
             effects.push(Effect { id, owner, fate, before, after, lost, notice });
+            effects.extend(displaced.into_iter().filter_map(|old| {
+                let (before, after) = (place(&old), trial.book.get(old.id).map(place));
+                let fate = match &after {
+                    None => Fate::Cancelled,
+                    Some(after) if after.1 != before.1 => Fate::Shortened,
+                    Some(after) if after.0 != before.0 => Fate::Moves,
+                    Some(_) => return None,
+                };
+                let notice = format!("it is best effort, and gives way to reservation {id}");
+                let lost = NodeSet::default();
+                Some(Effect { id: old.id, owner: old.owner, fate, before, after, lost, notice })
+            }));
         }
         Ok(effects)
     }

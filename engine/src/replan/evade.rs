@@ -2,24 +2,25 @@
 
 use itertools::Itertools;
 
-use super::{Draft, Freedom};
+use super::{Cause, Draft, Freedom};
 use crate::admission::Applicant;
 use crate::plan::Margins;
 use crate::{
-    Actor, Claim, Depth, NodeSet, Pace, Placement, Reservation, Seconds, Share, Size, State, Terms,
-    Time, Timing,
+    Actor, Claim, Depth, Event, NodeSet, Pace, Placement, Refusal, Reservation, Seconds, Share,
+    Size, State, Terms, Time, Timing,
 };
 
 impl State {
     /// The placement with other nodes in place of `lost`, and the new claim among them. It begins late
     /// if that is the only way to allow for a boot. What `lost` did before `used_until` stays on record.
+    /// The events are those of the best-effort bookings that give way.
     pub(crate) fn substitute(
         &self,
         reservation: &Reservation,
         lost: &NodeSet,
         used_until: Time,
         now: Time,
-    ) -> Option<(Placement, Claim)> {
+    ) -> Option<(Placement, Claim, Vec<Event>)> {
         let old = &reservation.placement.claims;
         let (share, end) = (old.first()?.share, old.last()?.interval.end);
         let confined = self.confined(&reservation.owner, &reservation.terms).ok()?;
@@ -37,27 +38,44 @@ impl State {
             pieces_of: None,
             ..reservation.terms.clone()
         };
-        // The power of the lost nodes is there for the new ones.
-        let (mut kept, mut draft) = (reservation.placement.clone(), Draft::of(self, now));
-        draft.vacate(&kept.give_up(lost, used_until));
+        let mut kept = reservation.placement.clone();
+        let given_up = kept.give_up(lost, used_until);
         let on_time = reservation.prepare_at().max(now);
+        let starts = self.ready_times(now).map(|ready| ready.max(on_time)).sorted().dedup();
+        let starts =
+            starts.filter(|&start| start < reservation.placement.piece().end).collect_vec();
+        let applicant = Applicant::changing(&Actor::System, reservation);
+        let attempt = |draft: &mut Draft| {
+            // The power of the lost nodes is there for the new ones.
+            let mut relieved = draft.clone();
+            relieved.vacate(&given_up);
+            let found = starts.iter().find_map(|&start| {
+                let terms = terms(Timing::At(start), end - start);
+                let (found, _) = relieved.plan(&terms, Margins::default(), None, false).ok()?;
+                let new = found.claims.first().filter(|_| !found.is_late())?;
+                let mut placement = kept.clone();
+                placement.claims.extend(reservation.placement.between_pauses(new));
+                self.admit_in(draft, &applicant, &placement).ok().map(|()| placement)
+            });
+            found.ok_or(Refusal::NoReplacement(String::new()))
+        };
+        let mut draft = Draft::of(self, now);
+        let placement = draft.displacing(&reservation.terms, &applicant, attempt).ok()?;
+        let new = placement.claims.get(kept.claims.len())?.clone();
+        Some((placement, new, draft.into_events(Cause::Room(reservation.id))))
+    }
+
+    /// Now, and each time at which a node could be ready: once it has booted, or once best effort
+    /// has had its notice.
+    pub(super) fn ready_times(&self, now: Time) -> impl Iterator<Item = Time> {
         let boots = (self.inventory.classes().iter())
             .flat_map(|class| Depth::ALL.map(|depth| class.profile.asleep(depth)))
             .flat_map(|state| [state.up.length, state.cycle()]);
         let waits = [Seconds::ZERO, Seconds::MINUTE, self.inventory.longest_wake_queue];
-        let late =
-            boots.cartesian_product(waits).map(|(boot, wait)| (now + boot + wait).max(on_time));
-        let starts = late.chain([on_time]).sorted().dedup();
-        let applicant = Applicant::changing(&Actor::System, reservation);
-        starts.take_while(|&start| start < reservation.placement.piece().end).find_map(|start| {
-            let terms = terms(Timing::At(start), end - start);
-            let (found, _) = draft.plan(&terms, Margins::default(), None, false).ok()?;
-            let new = found.claims.first().filter(|_| !found.is_late())?.clone();
-            let mut placement = kept.clone();
-            placement.claims.extend(reservation.placement.between_pauses(&new));
-            self.admit(now, &applicant, &placement).ok()?;
-            Some((placement, new))
-        })
+        let noticed =
+            self.book.best_effort().next().map(|_| self.site().notice + self.site().cleanup);
+        let delays = boots.cartesian_product(waits).map(|(boot, wait)| boot + wait);
+        delays.chain(noticed).chain([Seconds::ZERO]).map(move |delay| now + delay)
     }
 
     /// A whole new place within its terms. Unlike re-planning, this may be sought at any time before

@@ -7,8 +7,8 @@ use crate::admission::Applicant;
 use crate::reservation::within;
 use crate::shape::largest;
 use crate::{
-    Actor, Amount, Claim, Depth, Event, Interval, Labels, Millijoules, NodeSet, Placement, Refusal,
-    Reservation, ReservationId, Seconds, Size, State, Status, Terms, Time, Timing,
+    Actor, Amount, Claim, Event, Interval, Labels, Millijoules, NodeSet, Placement, Refusal,
+    Reservation, ReservationId, Size, State, Status, Terms, Time, Timing,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -160,7 +160,7 @@ impl State {
             (terms.among, terms.labels, terms.same) = (named.clone(), Labels::new(), None);
         }
         let deploy = self.margins(&terms)?.deploy;
-        let starts = self.boot_ends(now).map(|ready| start.max(ready + deploy));
+        let starts = self.ready_times(now).map(|ready| start.max(ready + deploy));
         let starts = starts.filter(|&start| start < end).sorted().dedup().collect_vec();
         let with = |count| {
             for &start in &starts {
@@ -195,14 +195,6 @@ impl State {
             events.push(Event::Noticed { id, text: format!("its new nodes join at {joins_at}") });
         }
         Ok(events)
-    }
-
-    /// Now, and each time at which a node that is asleep or on its way there could be up.
-    fn boot_ends(&self, now: Time) -> impl Iterator<Item = Time> {
-        let classes = self.inventory.classes().iter().filter(|class| class.sleep.is_some());
-        let states = classes.flat_map(|class| Depth::ALL.map(|depth| class.profile.asleep(depth)));
-        let boots = states.flat_map(|state| [state.up.length, state.cycle()]);
-        boots.chain([Seconds::ZERO]).map(move |boot| now + boot).chain([self.all_awake(now)])
     }
 
     fn shrink(

@@ -72,7 +72,7 @@ pub fn add_guards(rng: &mut Rng, site: &mut Site) {
 }
 
 /// Tells the engine something about a node, as the manager or an operator would.
-fn observe(rng: &mut Rng, lab: &mut Lab) {
+pub fn observe(rng: &mut Rng, lab: &mut Lab) {
     let node = NodeId(rng.u32(..lab.state.inventory().nodes().len()));
     let change = match rng.u8(..8) {
         0 => NodeChange::SetAside {

@@ -64,6 +64,27 @@ fn best_effort_that_has_not_begun_moves_over_or_is_cancelled() {
 }
 
 #[test]
+fn best_effort_gives_way_to_a_growth_and_to_a_booking_that_has_lost_its_node() {
+    let mut lab = Lab::new(site(3, Policy::AlwaysOn));
+    let firm = lab.reserve("b", soon(1, 9 * HOUR), OnOffer::Confirm).unwrap();
+    let [one, other] = [0, 1].map(|_| lab.book(yielding(soon(1, 9 * HOUR))).unwrap());
+    lab.run_until(HOUR);
+    lab.change(&firm, Change::Resize(Resize::Nodes(2))).unwrap();
+    assert_eq!(span(&lab[&other]).1, HOUR + NOTICE);
+
+    lab.run_until(2 * HOUR);
+    let fault = NodeChange::SetAside { kind: OutageKind::Unready, reason: "a fan".into() };
+    let foretold = lab.state.effects_of(lab.now, &Actor::System, firm.nodes(), fault.clone());
+    let fates: Vec<_> = foretold.unwrap().iter().map(|it| (it.id, it.fate)).collect();
+    assert_eq!(fates, [(firm.id, Fate::Moves), (one.id, Fate::Shortened)]);
+    lab.tell("n1", fault);
+    assert_eq!(
+        (lab.names(&lab[&firm].nodes()), span(&lab[&one]).1),
+        ("n2,n3".into(), 2 * HOUR + NOTICE)
+    );
+}
+
+#[test]
 fn best_effort_keeps_no_node_awake_if_the_site_says_so() {
     let mut site = site(2, Policy::Green);
     (site.reuse.best_effort_wakes, site.power.never_off) = (false, vec!["n2".into()]);

@@ -7,7 +7,7 @@ use fastrand::Rng;
 
 use crate::lab::{self, Lab};
 use crate::oracle::Node;
-use crate::properties::{add_guards, random_site, random_terms};
+use crate::properties::{add_guards, observe, random_site, random_terms};
 use crate::revising::{move_to, to};
 
 fn random_change(rng: &mut Rng, lab: &Lab, booking: &Reservation) -> Change {
@@ -72,6 +72,9 @@ fn nothing_is_overbooked_and_only_best_effort_gives_way() {
                 }
             }
             lab.run_until(lab.now.0 + rng.i64(0..6));
+            if seed % 3 == 0 && rng.u8(..4) == 0 {
+                observe(rng, &mut lab);
+            }
             // Reading a node checks its capacity at every second.
             lab.state
                 .inventory()
