@@ -167,18 +167,20 @@ impl State {
         let (mut agenda, estimate) = (self.agenda.clone(), &mut placement.estimate);
         estimate.running =
             agenda.running_energy(&self.inventory, &placement.claims, Standing::Proposed);
-        let mut work = Millijoules::ZERO;
         for claim in &placement.claims {
-            let (more_work, switching) = agenda.add_priced(&self.inventory, claim, now);
-            work += more_work;
-            estimate.switching += switching;
+            let (work, switching) = agenda.add_priced(&self.inventory, claim, now);
+            estimate.added += work + switching;
+            estimate.switching += switching.max(Millijoules::ZERO);
         }
-        estimate.added = work + estimate.switching;
         placement
     }
 
     /// Starts the tasks whose time has come, and deals with those whose time is up.
     pub(crate) fn step_run(&self, reservation: &Reservation, now: Time) -> Vec<Event> {
+        if self.user(&reservation.owner).is_some_and(|owner| owner.disabled) {
+            // No node runs their tasks, which would otherwise be extended for ever.
+            return self.closing(reservation, Status::Cancelled, now);
+        }
         self.follow_tasks(reservation, now, Flow::extend_overruns)
     }
 
@@ -279,7 +281,8 @@ impl State {
 /// Tasks are placed by room alone. What else refuses them may pass with time, so ever longer waits
 /// are tried.
 fn longer_wait(wait: Seconds, refusal: &Refusal) -> Option<Seconds> {
-    let may_pass = matches!(refusal, Refusal::OverLimit(_) | Refusal::WakeRate { .. });
+    let may_pass =
+        matches!(refusal, Refusal::OverLimit(_) | Refusal::PowerCap(_) | Refusal::WakeRate { .. });
     Some(Seconds::MINUTE.max(Seconds(wait.0 * 3 / 2)))
         .filter(|&wait| may_pass && wait <= LONGEST_WAIT)
 }
@@ -290,12 +293,12 @@ fn notices(
     run: &Run,
     tasks: &[Progress],
 ) -> impl Iterator<Item = String> + use<> {
-    let failed = |tasks: &[Progress]| tasks.iter().position(|it| it.state == TaskState::Failed);
-    let failure = failed(tasks).filter(|_| failed(&run.progress).is_none()).map(|task| {
-        let (name, fault) = (&run.job.tasks[task].name, tasks[task].ending.fault());
+    let has_failed = |tasks: &[Progress]| tasks.iter().any(|it| it.state == TaskState::Failed);
+    // Every user can read a notice, so it names no task.
+    let failure = (has_failed(tasks) && !has_failed(&run.progress)).then(|| {
+        let id = reservation.id;
         format!(
-            "the task {name} failed: {}; what depends on it will not run",
-            fault.unwrap_or_default()
+            "a task has failed, and what depends on it will not run; `eridis tasks {id}` shows why"
         )
     });
     let end = tasks.iter().filter(|it| it.state.holds()).map(|it| it.slot.interval.end).max();

@@ -85,6 +85,8 @@ pub struct Progress {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum TaskState {
     Waiting,
+    /// It waits, with no claim, for the only node that can run it to be back in service.
+    Stalled,
     Running,
     /// Its slot is over and could not be extended, and its node has yet to say how it ended.
     Overdue,
@@ -143,7 +145,7 @@ impl TaskState {
     }
 
     pub fn is_over(self) -> bool {
-        self != Self::Waiting && !self.is_under_way()
+        !matches!(self, Self::Waiting | Self::Stalled) && !self.is_under_way()
     }
 }
 
@@ -187,7 +189,7 @@ impl Run {
     /// When a task should next start or have ended, or a VM has waited for long enough.
     pub(crate) fn next_step(&self) -> Time {
         let times = self.progress.iter().filter_map(|it| match it.state {
-            TaskState::Waiting => {
+            TaskState::Waiting | TaskState::Stalled => {
                 Some(it.idle.as_ref().map_or(it.slot.interval.start, |idle| idle.interval.end))
             }
             TaskState::Running => Some(it.slot.interval.end),

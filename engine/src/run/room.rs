@@ -44,7 +44,7 @@ impl State {
                 }
                 false => {
                     "every node that could run the tasks is out of service, closed to you or kept \
-                     for VMs; choose others, or ask an operator"
+                     for VMs or Slurm; choose others, or ask an operator"
                 }
             }));
         }
@@ -59,6 +59,8 @@ impl State {
         let confined = self.confined(owner, terms);
         let among = confined.map(|terms| terms.among.as_ref().unwrap_or(all).intersection(all));
         let among = among.unwrap_or_default().without(&self.nodes_aside());
+        // Slurm hands a node over for a whole booking, and not task by task.
+        let among = among.without(self.inventory.slurm_nodes());
         if in_vms {
             return self
                 .able_to_host(among)

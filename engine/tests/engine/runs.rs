@@ -94,7 +94,7 @@ fn a_plan_is_one_reservation_with_one_estimate_and_one_receipt() {
     let mut lab = lab(1);
     let id = start(&mut lab, &CHAIN);
     let work = Milliwatts::from_watts(190.0) * Seconds(200);
-    assert_eq!((span(lab.get(id)), lab.get(id).placement.estimate.running), ((0, 200), work));
+    assert_eq!((span(lab.get(id)), lab.get(id).placement.estimate.energy()), ((0, 200), work));
     end(&mut lab, id, 0, 60, 0);
     end(&mut lab, id, 1, 100, 0);
     let over = lab.get(id);
@@ -161,7 +161,7 @@ fn a_task_that_keeps_failing_stops_only_what_depends_on_it() {
     let states: Vec<_> = tasks(&lab, id).iter().map(|task| task.state).collect();
     use TaskState::{Failed, Running, Skipped};
     assert_eq!((states, span(lab.get(id))), (vec![Failed, Running, Skipped, Skipped], (0, 100)));
-    assert!(lab.get(id).notices[0].text.contains("t0 failed: its exit status was 3"));
+    assert!(lab.get(id).notices[0].text.contains("a task has failed"));
     end(&mut lab, id, 1, 30, 0);
     assert_eq!(lab.get(id).status, Status::Finished);
 }
@@ -207,6 +207,20 @@ fn tasks_leave_a_node_that_is_given_up_if_they_can() {
 }
 
 #[test]
+fn tasks_wait_a_day_for_the_only_node_that_can_run_them() {
+    for (back_at, state) in [(1_000, TaskState::Running), (25 * HOUR, TaskState::Failed)] {
+        let mut lab = lab(1);
+        let id = start(&mut lab, &CHAIN);
+        lab.tell("n1", NodeChange::SetAside { kind: OutageKind::Unready, reason: "silent".into() });
+        end(&mut lab, id, 0, 50, 0);
+        lab.run_until(back_at);
+        lab.tell("n1", NodeChange::Restore);
+        lab.run_until(back_at + 60);
+        assert_eq!(tasks(&lab, id)[1].state, state, "{}", shown(&lab, id));
+    }
+}
+
+#[test]
 fn a_run_is_cancelled_but_not_retimed() {
     let mut lab = lab(1);
     let id = start(&mut lab, &CHAIN);
@@ -216,6 +230,16 @@ fn a_run_is_cancelled_but_not_retimed() {
     lab.change(&run, Change::Cancel).unwrap();
     assert_eq!(shown(&lab, id), "Cancelled n1 0..40, Cancelled n1 100..200");
     assert_eq!(span(&lab.book(soon(1, 500)).unwrap()), (40, 540));
+}
+
+#[test]
+fn the_run_of_a_disabled_user_is_not_extended() {
+    let mut lab = lab(1);
+    let id = start(&mut lab, &CHAIN);
+    let change = UserChange::Disable;
+    lab.run(&Actor::System, Command::User { name: "a".into(), change }).unwrap();
+    lab.run_until(1_000);
+    assert_eq!((lab.get(id).status, span(lab.get(id))), (Status::Cancelled, (0, 100)));
 }
 
 #[test]

@@ -158,7 +158,7 @@ fn task_view(
     let Progress { state, slot, attempt, ending, .. } = progress;
     let interval = Some(slot.interval).filter(|_| *attempt > 0 || !state.is_over());
     let state = match state {
-        TaskState::Waiting => v1::TaskState::Waiting,
+        TaskState::Waiting | TaskState::Stalled => v1::TaskState::Waiting,
         TaskState::Running => v1::TaskState::Running,
         TaskState::Overdue => v1::TaskState::Stopping,
         TaskState::Done => v1::TaskState::Done,

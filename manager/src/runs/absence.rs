@@ -43,7 +43,7 @@ pub async fn watch(writer: &Writer, agents: &Agents) {
 
 /// The first start of the attempts that each run has under way on each node.
 fn awaited(ledger: &Ledger) -> HashMap<(ReservationId, NodeId), Time> {
-    let runs = ledger.state().runs().filter(|_| !ledger.clock_in_doubt());
+    let runs = ledger.state().runs().filter(|_| !ledger.state().awaits_operator());
     let starts = runs.flat_map(|(id, run)| {
         run.under_way().map(move |(attempt, task)| ((id, attempt.node), task.slot.interval.start))
     });

@@ -65,7 +65,7 @@ impl Courier {
             let (name, path) = (&output.name, task.cached(&output.key));
             anyhow::ensure!(
                 path.exists(),
-                "it left no {name} that could be collected; see its log"
+                "its output {name} could not be collected, as its log says"
             );
             // A manager that has restarted may lack earlier pieces.
             while let Err(error) = self.store(&task, &output.key).await {

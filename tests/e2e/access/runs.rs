@@ -160,14 +160,14 @@ fn a_workflow_outlives_the_death_of_an_agent_and_of_the_manager() {
         .map(|number| {
             let log = || cluster.run(&format!("output 1 square-{number}")).text();
             let log = eventually(|| Some(log()).filter(|log| !log.is_empty()));
-            let node = cluster.task(&format!("square-{number}"))["node"].take();
-            let cpu = log.strip_prefix(&format!("ana on {} with ", text(&node))).expect(&log);
-            (text(&node).to_owned(), cpu.trim().parse::<u32>().expect("it has one core"))
+            let task = cluster.task(&format!("square-{number}"));
+            let node = text(&task["node"]).to_owned();
+            let cpu = log.strip_prefix(&format!("ana on {node} with ")).expect(&log);
+            (node, task["cores"][0].as_u64(), cpu.trim().parse::<u32>().expect("it has one core"))
         })
         .collect();
     places.sort();
-    places.dedup();
-    assert_eq!(places.len(), 4, "each has a core of its own");
+    assert!(places.chunks(2).all(|pair| pair[0].2 < pair[1].2), "as planned: {places:?}");
 
     cluster.kill_agent(2);
     fs::write("/run/seen/gate", "").unwrap();
@@ -255,7 +255,7 @@ fn failures_are_retried_and_shown() {
     browser.sees("try 2 <b>");
     browser.audit("run-task");
     let stranger = cluster.web.new_user("optics");
-    stranger.get("/bookings/1").shows(200, &["4 tasks on"]).lacks("flaky");
+    stranger.get("/bookings/1").shows(200, &["4 tasks on"]).lacks("sly").lacks("broken");
     stranger.get("/bookings/1/file?name=fine").shows(403, &[]);
 }
 

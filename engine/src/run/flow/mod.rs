@@ -19,6 +19,8 @@ use crate::{Claim, Class, Interval, NodeId, NodeSet, Seconds, State, Time};
 const LEAST_EXTENSION: Seconds = Seconds(30);
 /// A task that starts no later than this keeps its slot.
 const LATE: Seconds = Seconds(1);
+/// Past its planned end.
+const LONGEST_STALL: Seconds = Seconds::DAY;
 /// How many nodes are tried for a task that has lost its own.
 const MOST_TRIED: usize = 32;
 const OVERRAN: &str = "it overran its time, and there was no room to extend it";
@@ -61,11 +63,15 @@ impl<'a> Flow<'a> {
     pub fn new(
         state: &'a State,
         now: Time,
-        (job, tasks): (&'a Job, Vec<Progress>),
+        (job, mut tasks): (&'a Job, Vec<Progress>),
         usable: &NodeSet,
         is_booked: bool,
     ) -> Self {
         let own: NodeSet = tasks.iter().map(|task| task.slot.node).collect();
+        let is_held = tasks.iter().map(|task| is_booked && task.state.holds()).collect();
+        for task in tasks.iter_mut().filter(|task| task.state == TaskState::Stalled) {
+            task.state = TaskState::Waiting;
+        }
         let waiting = tasks.iter().positions(|task| task.state == TaskState::Waiting);
         let mut flow = Self {
             state,
@@ -77,7 +83,7 @@ impl<'a> Flow<'a> {
             has_begun: false,
             has_gained: false,
             agenda: state.agenda.clone(),
-            is_held: tasks.iter().map(|task| is_booked && task.state.holds()).collect(),
+            is_held,
             to_come: waiting.into_grouping_map_by(|&task| tasks[task].slot.node).collect(),
             cores: HashMap::new(),
             vms_up: Vec::new(),
@@ -198,7 +204,7 @@ impl<'a> Flow<'a> {
             let Progress { state, slot, .. } = &self.tasks[parent];
             is_ready &= *state == TaskState::Done;
             after_parents = after_parents.max(match state {
-                TaskState::Waiting | TaskState::Running => slot.interval.end,
+                TaskState::Waiting | TaskState::Stalled | TaskState::Running => slot.interval.end,
                 TaskState::Overdue if interval.start <= now => now + LEAST_EXTENSION,
                 TaskState::Overdue | TaskState::Done => now,
                 TaskState::Failed | TaskState::Skipped | TaskState::Cancelled => {
@@ -260,7 +266,13 @@ impl<'a> Flow<'a> {
 
     fn put_off(&mut self, task: usize, from: Time) {
         self.lift(task);
-        let old = self.tasks[task].slot.clone();
+        let (old, progress) = (self.tasks[task].slot.clone(), &mut self.tasks[task]);
+        let may_stall = self.now < progress.planned.end + LONGEST_STALL;
+        if may_stall && self.state.out_for_now().contains(old.node) {
+            let next_try = if from > self.now { from } else { self.now + Seconds::MINUTE };
+            progress.slot.interval = Interval::lasting(next_try, old.interval.length());
+            return progress.stop(TaskState::Stalled, self.now);
+        }
         let mut slot = self.fit(&old, from);
         if slot.as_ref().is_some_and(|slot| slot.interval.start > from) {
             self.clear(old.node);

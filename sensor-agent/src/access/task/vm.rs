@@ -50,7 +50,7 @@ impl Task {
             crate::state::replace_file(path, text.as_bytes())?;
             give(path, account)?;
         }
-        let directory = format!("eridis-task-{}", self.number + 1);
+        let directory = format!("eridis-task-{}-{}", self.number + 1, self.attempt);
         let variables =
             variables.iter().map(|(name, value)| format!("{name}={value}")).collect_vec();
         let start = format!(
