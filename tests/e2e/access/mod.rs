@@ -5,6 +5,5 @@ mod logins;
 mod node;
 mod pieces;
 mod runs;
-mod runs_in_vms;
 mod sandbox;
 mod work;
