@@ -6,8 +6,8 @@ use anyhow::ensure;
 use eridis_engine::{Seconds, Time};
 use eridis_formats::hostlist;
 use eridis_proto::v1::{
-    Agent, GetGridRequest, GridSeries, ListAgentsRequest, MeterStatus, NodePower, PowerState,
-    Presence,
+    Agent, GetBackupsRequest, GetGridRequest, GridSeries, ListAgentsRequest, ListWebhooksRequest,
+    MeterStatus, NodePower, PowerState, Presence,
 };
 use eridis_proto::v1::{GetBackupsRequest, ListReplicasRequest, ReplicaState};
 use indexmap::IndexMap;
@@ -67,6 +67,13 @@ pub async fn run(client: &Client) -> anyhow::Result<()> {
         for silent in all.filter(|replica| replica.state() == ReplicaState::Silent) {
             let remedy = "start it, or replace it: `eridis replica remove`, then invite another";
             checks.add(&silent.addresses.join(", "), "replica", "it does not answer", Some(remedy));
+        }
+    }
+    let webhooks = client.connection.notices().list_webhooks(ListWebhooksRequest {}).await;
+    for webhook in webhooks.into_iter().flat_map(|listed| listed.into_inner().webhooks) {
+        if let Some(queue) = webhook.deliveries.filter(|queue| !queue.problem.is_empty()) {
+            let remedy = "mend its receiver, or run `eridis webhook remove`";
+            checks.add(&webhook.name, "webhook", queue.problem, Some(remedy));
         }
     }
     let grid = client.connection.grid().get_grid(GetGridRequest::default()).await?.into_inner();

@@ -36,13 +36,7 @@ impl EnergyRow {
 impl GetEnergyReportResponse {
     /// With no row of totals, so that a column can be summed.
     pub fn to_csv(&self) -> Vec<u8> {
-        let mut csv = csv::Writer::from_writer(Vec::new());
-        let header = self.columns(&EnergyRow::default()).map(|(name, _)| name).collect();
-        let rows = self.rows.iter().map(|row| self.columns(row).map(|(_, cell)| cell).collect());
-        for record in [header].into_iter().chain(rows) {
-            csv.write_record::<Vec<String>, _>(record).expect("every row has the same columns");
-        }
-        csv.into_inner().expect("memory takes any write")
+        to_csv(&self.rows, |row| self.columns(row))
     }
 
     fn columns(&self, row: &EnergyRow) -> impl Iterator<Item = (String, String)> + use<> {
@@ -90,6 +84,20 @@ impl GetEnergyReportResponse {
         }
         columns.into_iter().map(|(name, cell)| (name.into(), cell)).collect()
     }
+}
+
+/// `columns` gives each heading with its cell, and the same headings for every row.
+pub(crate) fn to_csv<Row: Default, Columns: Iterator<Item = (String, String)>>(
+    rows: &[Row],
+    columns: impl Fn(&Row) -> Columns,
+) -> Vec<u8> {
+    let mut csv = csv::Writer::from_writer(Vec::new());
+    let header = columns(&Row::default()).map(|(name, _)| name).collect();
+    let rows = rows.iter().map(|row| columns(row).map(|(_, cell)| cell).collect());
+    for record in [header].into_iter().chain(rows) {
+        csv.write_record::<Vec<String>, _>(record).expect("every row has the same columns");
+    }
+    csv.into_inner().expect("memory takes any write")
 }
 
 /// Keeps a spreadsheet from taking a name for a formula.

@@ -1,6 +1,6 @@
 //! A usage report as a table and as CSV, for the command line and the portal alike.
 
-use crate::energy_csv::inert;
+use crate::energy_csv::{inert, to_csv};
 use crate::grid::{carbon, money};
 use crate::v1::{GetUsageReportResponse, UsageGrouping, UsageRow};
 
@@ -51,13 +51,7 @@ impl GetUsageReportResponse {
 
     /// With no row of totals, so that a column can be summed. What is not known is empty.
     pub fn to_csv(&self) -> Vec<u8> {
-        let mut csv = csv::Writer::from_writer(Vec::new());
-        let header = self.columns(&UsageRow::default()).map(|(name, _)| name).collect();
-        let rows = self.rows.iter().map(|row| self.columns(row).map(|(_, cell)| cell).collect());
-        for record in [header].into_iter().chain(rows) {
-            csv.write_record::<Vec<String>, _>(record).expect("every row has the same columns");
-        }
-        csv.into_inner().expect("memory takes any write")
+        to_csv(&self.rows, |row| self.columns(row))
     }
 
     fn columns(&self, row: &UsageRow) -> impl Iterator<Item = (String, String)> + use<> {

@@ -78,3 +78,12 @@ fn replicas_are_compared_with_one_manager_and_lose_their_leader() {
     let figures = ["one_per_s", "three_per_s", "resumed_p50_ms"].map(|name| report[name].as_f64());
     assert!(figures.iter().all(|&figure| figure > Some(0.0)), "{report}");
 }
+
+#[test]
+#[ignore = "slow"]
+fn offers_are_timed_beside_backups_and_a_flood() {
+    let line = "bench disturbance --nodes 100 --reservations 50 --offers 5 --json";
+    let cases = run(&mut eridis(line)).json();
+    assert_eq!([&cases[1]["beside"], &cases[2]["beside"]], ["backups", "a flood"]);
+    assert!(cases[2]["p50_ms"].as_f64() > Some(0.0));
+}

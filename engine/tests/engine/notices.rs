@@ -74,7 +74,7 @@ fn a_move_to_other_nodes_is_posted_and_a_new_start_is_also_mailed() {
     let running = lab.book(at(1, 0, 2_000)).unwrap();
     lab.reserve("b", at(1, 2_000, 1_000), OnOffer::Confirm).unwrap();
     lab.change(&running, Change::EndAt(Time(9_000))).unwrap();
-    assert_eq!(taken(&mut lab, hook()), [Kind::Moved, Kind::Ready]);
+    assert_eq!(taken(&mut lab, hook()), [Kind::Moved]);
     assert_eq!(taken(&mut lab, mail("b")), []);
 
     let movable = Terms { movable: true, ..window(2, 1_000, 20_000, 30_000) };

@@ -66,7 +66,8 @@ impl Api {
         let openings = looked.await?;
         let retries = request.retries.map(retries).transpose()?;
         let order = Order { name: checked_name(name)?, work, retries, after, by };
-        let planned = spawn_blocking(move || order.plan(&openings)).await;
+        let turn = crate::turns::wait().await;
+        let planned = spawn_blocking(move || (order.plan(&openings), turn).0).await;
         let (job, plan) = planned.map_err(|_| Failure::Internal)?.map_err(bad_tasks)?;
 
         let job = Arc::new(job);

@@ -54,7 +54,9 @@ async fn a_backup_is_of_one_moment_and_holds_up_no_change() {
 #[tokio::test]
 async fn a_restored_site_ends_nothing_and_switches_nothing_off_until_it_is_confirmed() {
     let (lab, folder) = (Lab::new(switched_site(2)).await, TempDir::new().unwrap());
-    let running = lab.admin.reserve(booking(2, T0)).await.unwrap().id;
+    let running = lab.admin.reserve(booking(2, T0 + 600)).await.unwrap().id;
+    lab.run_until(T0 + 600 - BOOT).await;
+    lab.run_until(T0 + 600).await;
     let file = folder.path().join("site.backup");
     save(begin(&lab.admin).await, &file).await;
     let lost = lab.admin.reserve(booking(1, T0 + 9 * HOUR)).await.unwrap().id;

@@ -25,11 +25,11 @@ async fn write() {
     let request = AddUserRequest { name: "genomics".into(), ..<_>::default() };
     let token = lab.admin.0.users().add_user(request).await.unwrap().into_inner().token;
     let user = lab.connect(&token).await;
-    user.reserve(booking(2, T0)).await.unwrap();
+    user.reserve(booking(2, T0 + 600)).await.unwrap();
     user.cancel(&user.reserve(booking(1, T0 + 9 * HOUR)).await.unwrap().id).await.unwrap();
     user.reserve(booking(1, TAKEN_AT - 600)).await.unwrap();
-    for time in [T0 + HOUR, TAKEN_AT - 600 - BOOT, TAKEN_AT - 600, TAKEN_AT] {
-        lab.run_until(time).await;
+    for time in [600 - BOOT, 600, 4_200, 6_600 - BOOT, 6_600, 7_200] {
+        lab.run_until(T0 + time).await;
     }
     let lab = lab.stop().await.start(None).await;
     lab.connect(&token).await.reserve(repeatable()).await.unwrap();
@@ -53,7 +53,7 @@ async fn check(lab: &Lab, folder: &Path) {
     let all = user.all().await;
     let told = |it: &Reservation| (it.state(), span(it).0 - T0, it.nodes.len());
     let expected = [
-        (Finished, 0, 2),
+        (Finished, 600, 2),
         (Cancelled, 9 * HOUR, 1),
         (Active, 2 * HOUR - 600, 1),
         (Scheduled, 24 * HOUR, 4),

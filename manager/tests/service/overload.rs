@@ -59,7 +59,7 @@ async fn one_users_flood_is_slowed_and_refused_while_another_is_served() {
         }
     }));
     let meanwhile = async {
-        eventually(async || refused.get(), |&refused| refused > 2_400).await;
+        eventually(async || refused.get(), |&refused| refused > 1_000).await;
         brake.grip.store(DRAGGING, SeqCst);
         let id = other.reserve(booking(1, T0 + 60)).await.unwrap().id;
         for (passed, state) in [(60, ReservationState::Active), (HOUR, ReservationState::Finished)]

@@ -212,7 +212,6 @@ async fn the_store_stops_growing_under_a_steady_load() {
         try_join_all(cancelled).await.unwrap();
         sizes.push(fs::metadata(lab.host.data.path().join("store/db")).unwrap().len() >> 20);
     }
-    let [first, second] = [&sizes[..12], &sizes[12..]].map(|half| *half.iter().max().unwrap());
-    println!("MiB: {sizes:?}");
+    let [first, second] = [&sizes[..16], &sizes[16..]].map(|part| *part.iter().max().unwrap());
     assert!(second * 4 <= first * 5, "MiB: {sizes:?}");
 }

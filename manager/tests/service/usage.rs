@@ -1,8 +1,11 @@
+use eridis_engine::Seconds;
 use eridis_engine::rules::Project;
 use eridis_proto::timestamp;
 use eridis_proto::v1::reserve_request::Size;
 use eridis_proto::v1::*;
 
+use crate::agents::resident;
+use crate::energy::eventually;
 use crate::harness::*;
 
 async fn report(lab: &Lab, request: GetUsageReportRequest) -> GetUsageReportResponse {
@@ -51,4 +54,29 @@ async fn hours_and_energy_are_summed_by_user_and_project_and_periods_add_up() {
     let [before, after, all] = [before, after, all].map(|it| it.total.unwrap());
     assert_eq!((before.node_hours, after.node_hours), (2.25 / 4.0, 2.75 - 2.25 / 4.0));
     assert!((before.energy_wh + after.energy_wh - all.energy_wh).abs() < 1e-6);
+}
+
+#[tokio::test]
+async fn only_what_agents_saw_in_use_counts_as_used() {
+    let mut site = site(3);
+    (site.groups[0].capacity.gpus, site.reuse.warn_unused) = (2, Some(Seconds(1)));
+    let lab = Lab::new(site).await;
+    let mut agents = [resident(&lab, "n1", false).await, resident(&lab, "n2", false).await];
+    let busy = NodeUse { kind: NodeUseKind::Gpu.into(), ..<_>::default() };
+    for (agent, uses) in agents.iter_mut().zip([vec![busy], vec![]]) {
+        agent.report(NodeReport { uses, ..<_>::default() }).await;
+    }
+    lab.admin.reserve(booking(3, T0)).await.unwrap();
+    let total = async || report(&lab, GetUsageReportRequest::default()).await.total.unwrap();
+    let a_second_later = async || {
+        lab.host.clock.pass(1);
+        total().await
+    };
+    let first = eventually(a_second_later, |it| it.node_hours_used.is_some()).await;
+    lab.host.clock.pass(HOUR / 4);
+    let later = total().await;
+    let gained = |figure: fn(&UsageRow) -> f64| ((figure(&later) - figure(&first)) * 4.0).round();
+    assert_eq!([gained(|it| it.node_hours), gained(|it| it.node_hours_watched)], [3.0, 2.0]);
+    assert_eq!(gained(|it| it.node_hours_used.unwrap()), 1.0);
+    assert_eq!([gained(|it| it.gpu_hours), gained(|it| it.gpu_hours_used.unwrap())], [6.0, 2.0]);
 }

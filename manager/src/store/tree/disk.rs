@@ -26,7 +26,8 @@ pub struct Disk {
 impl Disk {
     pub fn open(directory: &Directory, path: &Path) -> Result<Self, Error> {
         directory::create(path).map_err(Error::file(path))?;
-        let config = sled::Config::new().path(path).cache_capacity(CACHE).flush_every_ms(None);
+        // Its background thread stays on: without that, space is not reclaimed as fast as it is used.
+        let config = sled::Config::new().path(path).cache_capacity(CACHE);
         let db = open_when_unlocked(&config).map_err(|error| explain(directory, error))?;
         let synced = fs::read_dir(path).and_then(|mut entries| {
             entries.try_for_each(|entry| File::open(entry?.path())?.sync_all())?;
