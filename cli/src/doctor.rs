@@ -9,7 +9,7 @@ use eridis_proto::v1::{
     Agent, GetBackupsRequest, GetGridRequest, GridSeries, ListAgentsRequest, ListWebhooksRequest,
     MeterStatus, NodePower, PowerState, Presence,
 };
-use eridis_proto::v1::{GetBackupsRequest, ListReplicasRequest, ReplicaState};
+use eridis_proto::v1::{ListReplicasRequest, ReplicaState};
 use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::json;
