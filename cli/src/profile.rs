@@ -21,7 +21,8 @@ pub enum Command {
     /// Book a node, measure it, and put the result in force for every node with its profile
     #[command(after_help = "\
 The node needs an agent and a whole-node meter. It is held at idle and at four loads. If it has a
-power driver, and another machine reads its meter, it is also shut down and booted.
+power driver, and another machine reads its meter, it is also shut down and booted. If it has a
+hypervisor, a VM is booted, migrated and halted.
 
 Example:
   eridis profile calibrate gpu01 --step 2m")]

@@ -1,6 +1,6 @@
 //! A profile from the readings of a calibration.
 
-use eridis_engine::{Interval, Load, Milliwatts, Profile, Seconds, Time, Transition};
+use eridis_engine::{Interval, Load, Millijoules, Milliwatts, Profile, Seconds, Time, Transition};
 use itertools::Itertools;
 
 use crate::Curve;
@@ -83,6 +83,17 @@ pub fn fit_cycle(
         ..profile.clone()
     };
     if fitted.off < fitted.idle { Ok(fitted) } else { Err(Unfit::NeverOff) }
+}
+
+/// What the node used in `interval` beyond idling. Noise cannot make it less than nothing.
+pub fn fit_surplus(
+    profile: &Profile,
+    measured: &Curve,
+    interval: Interval,
+    what: &str,
+) -> Result<Millijoules, Unfit> {
+    let power = mean(measured, [interval]).ok_or_else(|| Unfit::Uncovered(what.into()))?;
+    Ok((power - profile.idle).max(Milliwatts::ZERO) * interval.length())
 }
 
 /// Leaves out the first quarter, in which fans and clocks settle, and the very end, which a meter

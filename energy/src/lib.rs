@@ -16,6 +16,6 @@ mod split;
 pub use account::{Purpose, Stretch, Tally, account};
 pub use curve::{Curve, Metered, Millis};
 pub use drift::{Evidence, Level};
-pub use fit::{Unfit, fit_cycle, fit_load};
+pub use fit::{Unfit, fit_cycle, fit_load, fit_surplus};
 pub use history::{Booked, Busy, History, Setup, Steps, Use};
 pub use series::{Flaw, Meter, Reading, Series};

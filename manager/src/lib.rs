@@ -11,6 +11,7 @@ mod energy;
 mod error;
 mod federation;
 mod hook;
+mod hypervisors;
 mod listener;
 mod notices;
 mod peers;

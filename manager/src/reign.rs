@@ -13,6 +13,7 @@ use crate::directory::Directory;
 use crate::energy::{self, Energy, Vault};
 use crate::error::Failure;
 use crate::federation::Federation;
+use crate::hypervisors::Hypervisors;
 use crate::peers::Peers;
 use crate::reconciler::{Drivers, Reconciler};
 use crate::replicas::{Replica, Term};
@@ -170,6 +171,7 @@ impl Ground {
             tasks.start(reading);
         }
         tasks.start(agents.clone().run());
+        tasks.start(Hypervisors::run(writer.clone(), agents.clone(), energy.clone()));
         tasks.start(energy.run(agents.clone()));
         tasks.start(runs::look_after(writer.clone(), agents.clone(), files));
         tasks.start(federation.run());

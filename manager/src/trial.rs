@@ -1,22 +1,22 @@
 //! Bookings that keep users away from a node while the manager tests or measures it.
 
 use eridis_engine::{
-    Actor, Change, Command, NodeId, OnOffer, ReservationId, Seconds, Size, Status, Terms, Time,
+    Actor, Change, Command, NodeSet, OnOffer, ReservationId, Seconds, Size, Status, Terms, Time,
     Timing,
 };
 
 use crate::error::Failure;
 use crate::writer::Ledger;
 
-/// Books `node` as soon as it is free, and gives the start too.
+/// Books one of `nodes` as soon as it is free, and gives the start too.
 pub fn book(
     ledger: &mut Ledger,
     actor: &Actor,
-    node: NodeId,
+    nodes: NodeSet,
     duration: Seconds,
 ) -> Result<(ReservationId, Time), Failure> {
     let timing = Timing::Earliest { after: None };
-    let terms = Terms { among: Some(node.into()), ..Terms::new(Size::Nodes(1), duration, timing) };
+    let terms = Terms { among: Some(nodes), ..Terms::new(Size::Nodes(1), duration, timing) };
     let command = Command::Reserve { terms, on_offer: OnOffer::Confirm, request_id: None };
     let id = ledger.execute(actor, command)?.ok_or(Failure::Internal)?;
     let booked = ledger.state().reservation(id);

@@ -21,6 +21,7 @@ mod grid;
 mod harness;
 mod inventory;
 mod lab;
+mod libvirt;
 mod mail;
 mod members;
 mod namespaces;

@@ -33,10 +33,11 @@ impl<'a> Draft<'a> {
     }
 
     pub fn accepts(&self, host: usize, guest: usize) -> bool {
-        let Guest { host: home, size, .. } = self.guests[guest];
+        let Guest { host: home, size, barred, .. } = self.guests[guest];
+        let has_room = || (self.arrived[host] + size).fits_in(self.hosts[host].room);
         host != self.at[guest]
             && !self.closed[host]
-            && (host == home || (self.arrived[host] + size).fits_in(self.hosts[host].room))
+            && (host == home || barred.binary_search(&host).is_err() && has_room())
     }
 
     /// Gives the host that it leaves.

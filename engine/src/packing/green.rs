@@ -20,7 +20,7 @@ const MOST_SWAPPED: usize = 300;
 const LEAST_SAVING: f64 = 1e-6;
 
 /// The logarithm of a factor on the price of overload, for loads that are wilder than forecast.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Caution(f64);
 
 impl Caution {

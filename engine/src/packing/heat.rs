@@ -3,8 +3,8 @@
 use super::overload::is_overloaded;
 use super::{Detector, Draft};
 
-/// A host this near the limit takes nothing, or it would soon give it back.
-const MARGIN_CELSIUS: f64 = 5.0;
+/// A host this near the limit gets no more load, or it would soon be past it again.
+pub const MARGIN_CELSIUS: f64 = 5.0;
 
 /// Temperatures follow slowly, so a host gives up one guest at a time: its busiest.
 pub(super) fn relieve(draft: &mut Draft, limit: f64, detector: Detector) {

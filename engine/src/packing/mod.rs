@@ -11,6 +11,7 @@ mod usage;
 use serde::{Deserialize, Serialize};
 
 use self::draft::Draft;
+pub use self::heat::MARGIN_CELSIUS;
 pub use self::usage::Usage;
 use crate::{Amount, Load, Profile};
 
@@ -55,6 +56,8 @@ pub struct Guest<'a> {
     pub size: Amount,
     pub usage: &'a Usage,
     pub may_move: bool,
+    /// The hosts that it may not go to, in rising order.
+    pub barred: &'a [usize],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,6 +66,7 @@ pub struct Relocation {
     pub to: usize,
 }
 
+#[derive(Clone)]
 pub struct Packer {
     detector: Detector,
     max_celsius: Option<f64>,

@@ -19,7 +19,10 @@ type Tenants<'a> = Vec<Vec<Hosted<'a>>>;
 
 impl State {
     fn consolidates(&self) -> bool {
-        self.site().vms.consolidate && self.book.active_vms().next().is_some()
+        let rules = &self.site().vms;
+        rules.consolidate
+            && self.book.active_vms().next().is_some()
+            && !(rules.packs_by_load() && self.has_hypervisors())
     }
 
     /// Asks for a review at `time`, if there is any VM to move.

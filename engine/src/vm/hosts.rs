@@ -65,6 +65,11 @@ impl State {
         down.filter(|(host, _)| self.inventory.vm_hosts().contains(*host))
     }
 
+    /// The hosts that have one, up or down.
+    pub fn hypervisors(&self) -> NodeSet {
+        self.core.cloud.up.union(&self.core.cloud.down.keys().copied().collect())
+    }
+
     /// Whether any host has one. Until then, VMs are booked as capacity.
     pub fn has_hypervisors(&self) -> bool {
         let up = self.core.cloud.up.intersection(self.inventory.vm_hosts());

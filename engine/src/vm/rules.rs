@@ -93,6 +93,8 @@ pub struct VmRules {
     pub keep_disks: bool,
     /// Above 100, the hosts overcommit their cores, and take no other slices.
     pub vcpus_per_core_percent: u32,
+    #[serde(default)]
+    pub load: super::LoadRules,
 }
 
 impl Default for VmRules {
@@ -118,6 +120,7 @@ impl Default for VmRules {
             min_age: Seconds::MINUTE,
             keep_disks: false,
             vcpus_per_core_percent: 100,
+            load: <_>::default(),
         }
     }
 }

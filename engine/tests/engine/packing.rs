@@ -20,7 +20,7 @@ fn usage(samples: impl IntoIterator<Item = f64>) -> Usage {
 }
 
 fn guest(host: usize, cpu: f64, size: u64, usage: &Usage) -> Guest<'_> {
-    Guest { host, cpu, size: memory(size), usage, may_move: true }
+    Guest { host, cpu, size: memory(size), usage, may_move: true, barred: &[] }
 }
 
 #[test]
@@ -90,6 +90,7 @@ fn properties_every_move_is_allowed_and_has_room() {
         let used: Vec<_> =
             (0..20).map(|_| usage((0..random.u8(..30)).map(|_| random.f64()))).collect();
         let guests = used.iter().map(|used| Guest {
+            barred: &[2],
             may_move: random.u8(..5) > 0,
             ..guest(random.usize(..6), 0.5 + random.f64() * 2.0, random.u64(1..8), used)
         });
@@ -100,7 +101,10 @@ fn properties_every_move_is_allowed_and_has_room() {
                 Packer::new(detector, Some(80.0)).rebalance(&hosts, &guests)
             {
                 arrived[to] += guests[guest].size.memory;
-                assert!(guests[guest].may_move && guests[guest].host != to, "seed {seed}");
+                assert!(
+                    guests[guest].may_move && guests[guest].host != to && to != 2,
+                    "seed {seed}"
+                );
                 assert!(arrived[to] <= hosts[to].room.memory, "seed {seed}");
                 assert!(hosts[to].celsius < Some(80.0), "seed {seed}");
                 moves += 1;

@@ -6,6 +6,7 @@ mod changes;
 mod grid;
 mod lending;
 pub(crate) mod levels;
+mod load;
 mod network;
 mod notices;
 mod power;

@@ -33,6 +33,7 @@ pub(super) struct VmsTable {
     default_image: Option<Setting>,
     flavors: BTreeMap<String, Spanned<FlavorTable>>,
     images: BTreeMap<String, Setting>,
+    load: super::load::LoadTable,
 }
 
 #[derive(Deserialize)]
@@ -62,7 +63,11 @@ pub fn spread(name: &str) -> Result<Spread, Invalid> {
     one_of("way to spread VMs", name, [Spread::Any, Spread::Together, Spread::Apart])
 }
 
-fn one_of<T: Display, const N: usize>(what: &str, name: &str, all: [T; N]) -> Result<T, Invalid> {
+pub(super) fn one_of<T: Display, const N: usize>(
+    what: &str,
+    name: &str,
+    all: [T; N],
+) -> Result<T, Invalid> {
     let names = all.each_ref().map(T::to_string);
     all.into_iter().find(|it| it.to_string().eq_ignore_ascii_case(name)).ok_or_else(|| {
         let hint = suggest(name, &names.each_ref().map(String::as_str));
@@ -84,6 +89,7 @@ impl VmsTable {
             flavors: if self.flavors.is_empty() { usual.flavors } else { self.flavors()? },
             images: self.images.iter().map(image).collect::<Result<_, _>>()?,
             default_image: self.default_image()?,
+            load: self.load.check()?,
             hosts: optional(&self.hosts, |list| known(list, nodes))?,
             placement: optional(&self.placement, placement)?.unwrap_or(usual.placement),
             consolidate: optional(&self.consolidate, Setting::flag)?.unwrap_or(usual.consolidate),
@@ -160,7 +166,7 @@ pub(super) fn costs(VmCosts { boot, halt, migration }: VmCosts) -> Option<Value>
 }
 
 /// By the head of each table.
-pub(super) fn tables(rules: &VmRules) -> [(String, Entries); 3] {
+pub(super) fn tables(rules: &VmRules) -> [(String, Entries); 4] {
     let hosts = rules.hosts.as_ref().map(|names| hostlist::fold(names.iter().map(String::as_str)));
     let general = entries([
         ("hosts", hosts.and_then(value)),
@@ -179,5 +185,6 @@ pub(super) fn tables(rules: &VmRules) -> [(String, Entries); 3] {
         ("vms".into(), general),
         ("vms.flavors".into(), flavors.collect()),
         ("vms.images".into(), images.collect()),
+        ("vms.load".into(), super::load::table(&rules.load)),
     ]
 }

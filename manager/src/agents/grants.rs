@@ -65,6 +65,11 @@ impl Grantor {
         let _ = self.clock.subscribe().wait_for(Option::is_some).await;
     }
 
+    /// Has the agenda of `node` made afresh.
+    pub fn wake(&self, node: NodeId) {
+        self.near.read().unwrap_or_else(PoisonError::into_inner).wake(node);
+    }
+
     pub fn time(&self) -> Option<eridis_proto::Timestamp> {
         let (time, read_at) = (*self.clock.borrow())?;
         Some((std::time::UNIX_EPOCH + time + read_at.elapsed()).into())
@@ -281,6 +286,8 @@ impl NearFuture {
     fn grant(&self, booking: &Booking, node: NodeId, enforces_access: bool) -> Option<Grant> {
         let reservation =
             Some(&booking.reservation).filter(|it| it.run.is_none() && self.is_handed(it, node))?;
+        // The users of a VM log in to it, and never to its host.
+        let reservation = Some(reservation).filter(|it| it.terms.vms.is_none())?;
         // Without its owner, a disabled user, the node would take a teammate for the owner.
         let owner = &reservation.owner;
         if enforces_access && is_valid_name(owner) && !self.members.contains_key(owner) {

@@ -9,7 +9,8 @@ mod scaling;
 mod session;
 mod shaping;
 mod sightings;
-mod troubles;
+pub(crate) mod troubles;
+mod vms;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::Ipv4Addr;
@@ -49,6 +50,7 @@ struct Register {
     residents: HashMap<NodeId, String>,
     /// Only of agents that are connected.
     subnets: BTreeMap<Ipv4Net, BTreeSet<NodeId>>,
+    hosts: vms::Hosts,
 }
 
 struct Entry {

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use eridis_engine::NodeId;
 use eridis_proto::v1::{
-    AccessMode, AccessStatus, AgentReport, AttendRequest, AttendResponse, GrantStatus, NodeAgenda,
-    Order,
+    AccessMode, AccessStatus, AgentReport, AttendRequest, AttendResponse, GrantStatus, Hello,
+    NodeAgenda, Order,
 };
 use futures::{Stream, StreamExt};
 use tokio::sync::{Notify, mpsc, oneshot};
@@ -49,7 +49,7 @@ impl Agents {
     pub(crate) async fn attend(
         self,
         agent: Arc<Enrolled>,
-        enforces_access: bool,
+        Hello { enforces_access, runs_vms, .. }: Hello,
         up: impl Stream<Item = Result<AttendRequest, Status>> + Unpin,
         down: mpsc::Sender<Result<AttendResponse, Status>>,
     ) -> Ended {
@@ -72,6 +72,9 @@ impl Agents {
             awaited: HashMap::new(),
             last_order: 0,
         };
+        if let Some(node) = session.agent.home {
+            session.agents.learn_whether_runs_vms(node, runs_vms);
+        }
         let opened = session.agents.update(&session.agent, |entry| {
             (entry.orders, entry.current) = (Some(line), false);
         });
@@ -138,6 +141,7 @@ impl Session {
     /// The node's agenda, if it is not the one that the agent has.
     fn new_agenda(&mut self) -> Option<NodeAgenda> {
         let mut agenda = self.agents.0.grantor.agenda(&self.agent, self.enforces_access);
+        agenda.vms = self.agent.home.and_then(|node| self.agents.vm_agenda(node));
         let stored = self.outcomes_stored.iter().cloned().collect();
         agenda.grants.get_or_insert_default().outcomes_stored = stored;
         (self.agenda_sent.replace(agenda.clone()).as_ref() != Some(&agenda)).then_some(agenda)

@@ -83,7 +83,7 @@ impl AttendanceService for Api {
         check(&hello, &agent, &self.inventory())?;
 
         let (down, responses) = mpsc::channel(WAITING_RESPONSES);
-        let session = self.agents.clone().attend(agent, hello.enforces_access, up, down.clone());
+        let session = self.agents.clone().attend(agent, hello, up, down.clone());
         let stop = stopped(self.stop.clone());
         let replica = self.writer.term().replica().clone();
         let known = replica.view().addresses.clone();

@@ -89,7 +89,7 @@ fn book(
     node: NodeId,
     timeout: Seconds,
 ) -> Result<Option<ReservationId>, Failure> {
-    let (id, start) = trial::book(ledger, actor, node, timeout * TIMEOUTS + OFF_FOR)?;
+    let (id, start) = trial::book(ledger, actor, node.into(), timeout * TIMEOUTS + OFF_FOR)?;
     if ledger.state().upcoming(start).any(|other| other.id != id && other.nodes().contains(node)) {
         return give_up(ledger, id).map(|()| None);
     }

@@ -12,6 +12,7 @@ use crate::error::Failure;
 const DELIVERY_MS: i64 = 10_000;
 
 pub struct NodeDraw {
+    pub node: NodeId,
     pub purpose: Purpose,
     pub watts: f64,
     pub measured: bool,
@@ -64,7 +65,7 @@ impl Energy {
                 let is_down =
                     matches!(purpose, Purpose::Off | Purpose::Suspended | Purpose::Transition);
                 let saved_watts = if is_down { setup.profile.idle.watts() - watts } else { 0.0 };
-                NodeDraw { purpose, watts, measured: reading.is_some(), saved_watts }
+                NodeDraw { node, purpose, watts, measured: reading.is_some(), saved_watts }
             }));
         }
         Ok(draws)

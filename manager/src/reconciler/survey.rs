@@ -69,6 +69,16 @@ impl<'a> Survey<'a> {
         let in_slurm =
             state.inventory().slurm_nodes().contains(node) && !state.slurm().parked.contains(node);
         let paused = paused.or(in_slurm.then_some("Slurm may start jobs on it"));
+        let bookings =
+            near.filter(|(from, _)| *from <= now + lead).map(|near| near.1).collect_vec();
+        let mut report = self.agents.report(node).and_then(|seen| report(&seen, now));
+        // Nobody is let in to the host of a VM, so there is nothing to wait for.
+        if let Some(open) = report.as_mut().and_then(|report| report.open.as_mut()) {
+            let is_of_vms = |id: &ReservationId| {
+                state.reservation(*id).is_some_and(|it| it.terms.vms.is_some())
+            };
+            open.extend(bookings.iter().filter(|it| it.active).map(|it| it.id).filter(is_of_vms));
+        }
         Facts {
             now,
             planned: state.power(node, now),
@@ -78,10 +88,10 @@ impl<'a> Survey<'a> {
             slurm_may_switch: state.slurm_may_switch(node),
             may_sleep: state.may_sleep(node),
             wake_tested: state.wake_tested(node),
-            bookings: near.filter(|(from, _)| *from <= now + lead).map(|near| near.1).collect(),
+            bookings,
             has_agent,
             enforces: self.agents.enforces(node),
-            report: self.agents.report(node).and_then(|seen| report(&seen, now)),
+            report,
         }
     }
 }

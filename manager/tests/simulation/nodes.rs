@@ -103,7 +103,7 @@ async fn attend(node: usize, place: Place) -> Option<()> {
         tokio::select! {
             biased;
             () = leader.writer.ended() => {}
-            _ = leader.agents.attend(enrolled, true, requests, responses) => {}
+            _ = leader.agents.attend(enrolled, eridis_proto::v1::Hello { enforces_access: true, ..<_>::default() }, requests, responses) => {}
         }
     });
     let (mut reported, mut reached_at) = (None, now());

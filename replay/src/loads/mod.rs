@@ -96,6 +96,7 @@ impl Scenario {
                 size: Amount { memory: size.memory, ..Amount::default() },
                 usage,
                 may_move: step > 0,
+                barred: &[],
             });
             for moved in packer.rebalance(&hosts, &guests.collect::<Vec<_>>()) {
                 let (vm, host) = (moved.guest, moved.to);

@@ -8,7 +8,7 @@ mod vm;
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::path::PathBuf;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Result;
 use eridis_devices::libvirt::{Libvirt, Nic};
@@ -66,6 +66,7 @@ pub(crate) async fn run(
         shelf: Shelf::new(&settings.directory, &folder),
     };
     let (mut vms, mut clock, mut heard) = (BTreeMap::new(), Timekeeper::default(), None);
+    let mut reported = Instant::now();
     loop {
         let NodeAgenda { vms: orders, grants, .. } =
             agenda.borrow_and_update().clone().unwrap_or_default();
@@ -92,7 +93,11 @@ pub(crate) async fn run(
             if before.as_ref().map_or("", |it| &it.problem) != latest.problem {
                 tracing::warn!(problem = latest.problem, "the state of the hypervisor has changed");
             }
-            before != Some(latest)
+            // A load that has not changed is a sample too.
+            let is_due = !vms.is_empty() && reported.elapsed() >= host.survey.every;
+            let is_news = is_due || before != Some(latest);
+            reported = if is_news { Instant::now() } else { reported };
+            is_news
         });
         tokio::select! {
             () = sleep(pause.min(host.survey.every)) => {}

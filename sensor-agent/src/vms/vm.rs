@@ -17,7 +17,7 @@ const ATTEMPTS: u32 = 3;
 /// The manager ends a VM. This long after its end, the host does so by itself.
 const OVERDUE_SECONDS: i64 = 30;
 /// For a guest whose disk is kept, to write it out.
-const SHUTDOWN_TIME: Duration = Duration::from_secs(30);
+const SHUTDOWN_TIME: Duration = Duration::from_secs(15);
 const ADDRESS_PERIOD: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy)]

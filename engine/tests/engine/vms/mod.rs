@@ -1,3 +1,4 @@
+mod load;
 mod moving;
 mod placement;
 mod properties;

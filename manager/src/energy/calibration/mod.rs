@@ -1,5 +1,7 @@
 //! Books a node, takes it through idle, load steps, shutdown and boot, and fits its profile.
 
+mod vms;
+
 use eridis_energy::{Curve, Unfit, fit_cycle, fit_load};
 use eridis_engine::{
     Actor, Interval, Load, NodeGroup, NodeId, Profile, Refusal, ReservationId, Seconds, Status,
@@ -78,13 +80,14 @@ impl Calibration {
 
     async fn book(&self) -> Result<ReservationId> {
         let duration = self.step * (LOADS.len() as u32 + 2) + self.switch_time() * 4 + COOLING * 2;
+        let duration = duration + (self.step * 2 + vms::LENGTH) * u32::from(self.runs_vms());
         let (actor, node) = (self.actor.clone(), self.node);
         let booked = self.energy.writer.run(move |ledger| {
             let name = ledger.state().inventory().name(node);
             if !ledger.state().agents().any(|(other, agent)| agent.resident && *other == *name) {
                 return Ok(None);
             }
-            trial::book(ledger, &actor, node, duration).map(Some)
+            trial::book(ledger, &actor, node.into(), duration).map(Some)
         });
         let (id, start) = booked.await?.ok_or(CalibrationError::NoAgent)?;
         let (inventory, profile) = (&self.energy.writer.roster().inventory, &self.group.profile);
@@ -120,9 +123,12 @@ impl Calibration {
         let name = &self.group.profile;
         let unknown = || Failure::from(Refusal::UnknownProfile(name.clone()));
         let old = self.energy.profile_in_force(name).ok_or_else(unknown)?;
-        let profile = fit_load(&old, &self.measured(start, end).await?, &steps)?;
+        let mut profile = fit_load(&old, &self.measured(start, end).await?, &steps)?;
         if self.group.capacity.gpus > 0 {
             self.skip("Full power", "only the processors were loaded, and not the GPUs");
+        }
+        if self.runs_vms() {
+            profile = self.measure_vms(booking, profile).await;
         }
         match self.measure_cycle(booking, &profile, &meters).await? {
             Ok(with_cycle) => return Ok(with_cycle),
