@@ -159,11 +159,15 @@ fn check(lab: &Lab, place: &str) {
     let sharing = &lab.state.site().sharing;
     let latest = &lab.log[lab.log.len().saturating_sub(6)..];
     assert_eq!(past_limit(lab), None, "{place}, after {latest:?}");
+    // A node that goes out of service gets no more orders, so it may stay on.
+    let out: NodeSet = lab.state.outages().iter().map(|outage| &outage.nodes).collect();
+    let unswitched = Milliwatts::from_watts(120.0) * out.len();
     for capped in lab.state.inventory().caps() {
-        let plan =
-            lab.state.planned_draw(lab.now, capped, Interval::lasting(lab.now, Seconds(20 * DAY)));
+        let ahead = Interval::lasting(lab.now, Seconds(20 * DAY));
+        let plan = lab.state.planned_draw(lab.now, capped, ahead);
+        let over = plan.iter().find(|it| Some(it.draw - unswitched) > it.cap);
         assert_eq!(
-            plan.iter().find(|it| Some(it.draw) > it.cap).map(|it| it.interval),
+            over.map(|it| (it.interval, it.draw, it.cap)),
             None,
             "{place}, after {latest:?}"
         );
