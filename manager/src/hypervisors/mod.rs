@@ -24,6 +24,7 @@ use self::throttling::Slowed;
 use crate::agents::Agents;
 use crate::energy::Energy;
 use crate::error::Failure;
+use crate::runs;
 use crate::writer::Writer;
 
 const TICK: Duration = Duration::from_secs(1);
@@ -125,6 +126,12 @@ impl Hypervisors {
         self.stale.extend(self.by_booking.remove(&booking.id).into_iter().flatten());
         let hosts = booking.vms().map(|vm| vm.host).filter(|host| self.hosts.contains_key(host));
         self.stale.extend(hosts);
+        if let Some(run) = booking.run.as_ref().filter(|run| run.job.image.is_some()) {
+            let hosts = run.progress.iter().map(|task| task.slot.node);
+            let hosts: BTreeSet<_> = hosts.filter(|host| self.hosts.contains_key(host)).collect();
+            self.stale.extend(&hosts);
+            self.by_booking.extend(booking.status.is_live().then_some((booking.id, hosts)));
+        }
     }
 
     async fn hear(&mut self, node: NodeId) {
@@ -159,15 +166,18 @@ impl Hypervisors {
         let found = self.writer.run(move |ledger| {
             words.iter().for_each(|(node, word)| hearing::hear(ledger, *node, word, since));
             let state = ledger.state();
-            let stays = words.iter().map(|(node, _)| (*node, orders::stays(state, *node)));
+            let stays = words.iter().map(|&(node, _)| {
+                (node, orders::stays(state, node), runs::vms::orders(state, node, ledger.now()))
+            });
             Ok((ledger.now(), state.awaits_operator(), stays.collect::<Vec<_>>()))
         });
         let (now, is_held, found) = found.await?;
-        for (node, stays) in found {
+        for (node, stays, for_tasks) in found {
             for stay in &stays {
                 self.by_booking.entry(stay.id.reservation).or_default().insert(node);
             }
-            let agenda = self.agenda(node, &stays, now, is_held);
+            let mut agenda = self.agenda(node, &stays, now, is_held);
+            agenda.vms.extend(for_tasks);
             self.agents.set_booked_vms(node, agenda);
             let host = self.hosts.entry(node).or_default();
             if is_held || host.down_since.is_some() || stays.iter().any(|stay| !stay.is_settled) {

@@ -5,5 +5,6 @@ mod logins;
 mod node;
 mod pieces;
 mod runs;
+mod runs_in_vms;
 mod sandbox;
 mod work;
