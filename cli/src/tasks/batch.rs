@@ -135,8 +135,9 @@ fn report(batch: &Batch, Schedule { runs, figures }: &Schedule, trade_off: &[Fig
         true => format!("{:.2} J, modelled", figures.energy),
         false => format!("{:.2} units of the voltage model; give watts for joules", figures.energy),
     };
-    let late = figures.lateness.map(|lateness| {
-        ("Lateness", format!("{lateness:.2} s at most; {} late", count(figures.late_tasks, "task")))
+    let late = figures.lateness.map(|lateness| match figures.late_tasks {
+        0 => ("Deadlines", format!("all met, with {:.2} s to spare", lateness.abs())),
+        late => ("Deadlines", format!("{} late, by up to {lateness:.2} s", count(late, "task"))),
     });
     let per_unit = format!("{work} a {unit}");
     let rows = [

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use eridis_tasks::Task;
 use eridis_tasks::batch::{Batch, Job, Machine, Watts};
 use itertools::Itertools;
-use strum::{Display, EnumString};
+use strum::{Display, EnumString, VariantNames};
 
 use super::numbers::{Mark, looks_numeric};
 use crate::FileError;
@@ -17,7 +17,7 @@ use crate::table::{Row, Table};
 const NEVER: [&str; 4] = ["-", "inf", "n/a", "na"];
 
 /// A column that is no machine.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Display, EnumString)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Display, EnumString, VariantNames)]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 enum Column {
     #[strum(to_string = "task", serialize = "tasks", serialize = "name", serialize = "id")]
@@ -31,7 +31,7 @@ enum Column {
 }
 
 /// A row that is no task.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Display, EnumString)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Display, EnumString, VariantNames)]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 enum Trait {
     Speed,
@@ -44,6 +44,21 @@ enum Trait {
 
 fn keyword<T: std::str::FromStr>(cell: &str) -> Option<T> {
     cell.replace([' ', '-'], "_").parse().ok()
+}
+
+/// Refuses a name that is a slip for a keyword, which would otherwise pass as a task or a machine.
+fn check_slip(name: &str, keywords: &[&str]) -> Result<(), String> {
+    let typed = name.to_lowercase();
+    let is_meant = |keyword: &&&str| match keyword.len() {
+        8.. => typed.len() < 16 && strsim::damerau_levenshtein(&typed, keyword) <= 2,
+        _ => typed.len() == keyword.len() && typed.chars().sorted().eq(keyword.chars().sorted()),
+    };
+    match keywords.iter().find(is_meant).filter(|_| !name.contains(char::is_numeric)) {
+        Some(meant) => {
+            Err(format!("{} looks like {meant}; correct it, or rename it", quoted(name)))
+        }
+        None => Ok(()),
+    }
 }
 
 struct Sheet {
@@ -69,7 +84,7 @@ pub fn read(input: Input) -> Result<Batch, FileError> {
             (rows.len().saturating_sub(8), (cells / rows.len()).saturating_sub(8));
         super::check_size(tasks, machines).map_err(|fault| origin.error(fault))?;
     }
-    let is_header = |row: &Row| !row.cells().skip(1).any(looks_numeric) || is_numbered_header(row);
+    let is_header = |row: &Row| !row.cells().any(looks_numeric) || is_numbered_header(row);
     let header = is_header(&rows[0]).then(|| rows.remove(0));
     let line = header.as_ref().map_or(1, |header| header.line);
     let sheet = Sheet::new(header, &rows).map_err(|cause| origin.error_at(line, cause))?;
@@ -133,7 +148,7 @@ pub fn read(input: Input) -> Result<Batch, FileError> {
 
 /// The first row with a time, or the header above it.
 fn find(input: &Input) -> Option<Table> {
-    let numbers = Table::find(input, |row| row.cells().skip(1).any(looks_numeric))?;
+    let numbers = Table::find(input, |row| row.cells().skip(1).any(is_time))?;
     let (cells, is_full) =
         (width(&numbers.first), |row: &Row| row.cells().skip(1).any(|it| !it.is_empty()));
     Some(match numbers.above {
@@ -165,7 +180,9 @@ impl Sheet {
             let has_notes = || {
                 name.is_some() && !is_unused() && rows.iter().all(|row| !has_time(row.cell(place)))
             };
-            let has_names = place == 0 && !is_time(first.cell(0)) && !is_unused();
+            let has_names = place == 0
+                && rows.iter().filter(|row| is_time(row.cell(0))).count() * 2 < rows.len()
+                && !is_unused();
             let column = match name.and_then(keyword) {
                 None if name.is_none_or(str::is_empty) && is_unused() => continue,
                 None if has_names || place == 0 && name == Some("") => Some(Column::Task),
@@ -177,7 +194,10 @@ impl Sheet {
                 }
                 Some(_) => {}
                 None if name.is_some_and(is_total) || has_notes() => {}
-                None => machines.push((place, name.map(String::from))),
+                None => {
+                    check_slip(name.unwrap_or_default(), Column::VARIANTS)?;
+                    machines.push((place, name.map(String::from)));
+                }
             }
         }
         if let Some(twice) = machines.iter().filter_map(|it| it.1.as_ref()).duplicates().next() {
@@ -200,6 +220,7 @@ impl Sheet {
     /// An empty time is the task's size over the machine's speed.
     fn job(&self, number: usize, row: &Row, speeds: &[Option<f64>]) -> Result<Job, String> {
         let value = |column| self.optional(self.cell(row, column));
+        check_slip(self.cell(row, Column::Task), Trait::VARIANTS)?;
         let size = value(Column::Size)?;
         let time = |((column, name), speed): (&(usize, Option<String>), &Option<f64>)| match (
             row.cell(*column),

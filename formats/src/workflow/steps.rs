@@ -77,8 +77,13 @@ pub fn read(text: &str, name: String, folder: &Path) -> Result<Workflow, Fault> 
         graph.link(number, step, folder)?;
     }
     let name = optional(&file.name, Setting::line_of_text)?.unwrap_or(name);
-    let mut workflow = Workflow::new(name, graph.tasks, graph.files)
-        .map_err(|fault| Fault { at: None, cause: fault.to_string() })?;
+    let mut workflow = Workflow::new(name, graph.tasks, graph.files).map_err(|fault| {
+        let hint = match fault {
+            eridis_tasks::Fault::Cycle(_) => ", or free a step from the one above with after = []",
+            _ => "",
+        };
+        Fault { at: None, cause: format!("{fault}{hint}") }
+    })?;
     workflow.image = optional(&file.image, Setting::line_of_text)?;
     Ok(workflow)
 }
@@ -214,7 +219,17 @@ impl Graph {
             };
         }
         if let Some(&known) = self.known.get(&name) {
+            if known.1 == Some(step) {
+                return Err(format!(
+                    "the step reads {shown} and writes it; give the output a new name"
+                ));
+            }
             return Ok(vec![known]);
+        }
+        if folder.join(&name).is_dir() {
+            return Err(format!(
+                "the input {shown} is a folder; list its files, or pack them in one"
+            ));
         }
         let found = folder.join(&name).metadata().ok().filter(|found| found.is_file());
         let bytes = found.map(|found| found.len()).ok_or_else(|| {
