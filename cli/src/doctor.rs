@@ -6,8 +6,8 @@ use anyhow::ensure;
 use eridis_engine::{Seconds, Time};
 use eridis_formats::hostlist;
 use eridis_proto::v1::{
-    Agent, GetBackupsRequest, GetGridRequest, GridSeries, ListAgentsRequest, ListWebhooksRequest,
-    MeterStatus, NodePower, PowerState, Presence,
+    Agent, GetBackupsRequest, GetGridRequest, GetSlurmRequest, GridSeries, ListAgentsRequest,
+    ListWebhooksRequest, MeterStatus, NodePower, PowerState, Presence,
 };
 use eridis_proto::v1::{ListReplicasRequest, ReplicaState};
 use indexmap::IndexMap;
@@ -74,6 +74,11 @@ pub async fn run(client: &Client) -> anyhow::Result<()> {
         if let Some(queue) = webhook.deliveries.filter(|queue| !queue.problem.is_empty()) {
             let remedy = "mend its receiver, or run `eridis webhook remove`";
             checks.add(&webhook.name, "webhook", queue.problem, Some(remedy));
+        }
+    }
+    if let Ok(slurm) = client.connection.upkeep().get_slurm(GetSlurmRequest {}).await {
+        for problem in slurm.into_inner().problems {
+            checks.add("manager", "Slurm", problem, Some("`eridis slurm` shows how things stand"));
         }
     }
     let grid = client.connection.grid().get_grid(GetGridRequest::default()).await?.into_inner();

@@ -228,6 +228,7 @@ fn idle_nodes_sleep_and_wake_for_a_job_or_a_booking() {
     let second = slurm.submit("-w n3 -t 30");
     slurm.until_job_is(&second, "RUNNING");
     assert_eq!(powers(), ["on", "off", "on"]);
+    until(&lab, "busy_hostlist", |nodes| nodes == "n[1,3]");
     assert_eq!(lab.json("reserve --nodes 1 --for 1h --yes")["nodes"], json!(["n2"]));
     assert_eq!(lab.json("wait 1 --timeout 1m")["ready"], true);
     slurm.until_job_is(&slurm.submit("--reservation eridis-1 -t 5"), "RUNNING");

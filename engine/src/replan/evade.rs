@@ -100,6 +100,8 @@ impl State {
         draft.lift(reservation);
         let (mut new, _) = draft.replan(reservation, &freedom)?;
         draft.put(reservation, new.clone().into())?;
+        // A piece that is under way, or is about to be, has stayed where it was.
+        new.claims.iter().try_for_each(|it| self.check_in_service(&it.nodes, it.interval)).ok()?;
         new.explanation.alternatives.clear();
         new.explanation.reason = match new.booked == placement.booked {
             true => placement.explanation.reason,

@@ -67,7 +67,7 @@ fn a_cap_applies_only_at_its_dates_and_in_its_period() {
     let early = lab.book(at(4, HOUR, 1800)).unwrap();
     assert_eq!(reason(lab.change(&early, Change::EndAt(Time(2 * HOUR)))), "POWER_CAP");
     lab.change(&early, Change::EndAt(Time(2 * HOUR - 7))).unwrap();
-    assert_eq!(span(&lab.book(soon(3, 2 * HOUR)).unwrap()).0, 9 * HOUR + 150);
+    assert_eq!(span(&lab.book(soon(4, 2 * HOUR)).unwrap()).0, 9 * HOUR + 150);
 
     let mut site = capped(Vec::new()).state.site().clone();
     site.sharing

@@ -48,11 +48,14 @@ fn the_planner_goes_round_a_window() {
 #[test]
 fn pieces_keep_clear_of_a_window() {
     let mut lab = Lab::new(site(1, Policy::Green));
-    lab.tell("n1", maintenance(2 * HOUR, 4 * HOUR));
-    let terms =
-        Terms { pieces_of: Some(Seconds::HOUR), movable: true, ..window(1, 4 * HOUR, 0, 6 * HOUR) };
+    lab.tell("n1", maintenance(3 * HOUR, 5 * HOUR));
+    let terms = Terms {
+        pieces_of: Some(Seconds::HOUR),
+        movable: true,
+        ..window(1, 4 * HOUR, HOUR, 7 * HOUR)
+    };
     let pauses = lab.book(terms).unwrap().placement.division.pauses;
-    assert_eq!(pauses, [Interval::new(Time(2 * HOUR), Time(4 * HOUR))]);
+    assert_eq!(pauses, [Interval::new(Time(3 * HOUR), Time(5 * HOUR))]);
 }
 
 #[test]
