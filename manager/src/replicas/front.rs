@@ -114,7 +114,9 @@ impl Front {
             let court = court.borrow().clone().filter(|court| court.term.holds_lease());
             let view = replica.view();
             if let Some(court) = court {
-                relayed.into_iter().for_each(|it| drop(request.extensions_mut().insert(it)));
+                if let Some(caller) = relayed {
+                    request.extensions_mut().insert(caller);
+                }
                 let Ok(mut response) = court.routes.clone().call(request).await;
                 if !view.addresses.is_empty()
                     && let Ok(addresses) = view.addresses.join(",").parse()
