@@ -227,8 +227,9 @@ impl Allowance<'_> {
     pub(super) fn rooms_at_once(&self, bound: &Bound, window: Interval) -> Vec<Room<Interval>> {
         let (limit, mut rooms) = (bound.limit, Vec::new());
         if limit.measure == Measure::Horizon {
-            let last_counted = |span| Some(limit.counted(self.calendar(), span).last()?.end);
-            let had = self.before.and_then(Usage::span).and_then(last_counted).unwrap_or(self.now);
+            let before = self.before.into_iter().flat_map(|usage| usage.within(Interval::EVER));
+            let counted = before.flat_map(|(stretch, _)| limit.counted(self.calendar(), stretch));
+            let had = counted.last().map_or(self.now, |last| last.end);
             let reach = had.max(self.now + Seconds(limit.most as i64));
             let beyond = window.overlap(Interval::new(reach, Time::NEVER));
             let closed =
