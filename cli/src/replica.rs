@@ -120,5 +120,12 @@ fn describe(listed: &ListReplicasResponse) -> String {
         ["ID", "ADDRESS", "STATE", "BEHIND", "NOTE"],
         listed.replicas.iter().map(row),
     );
-    format!("{table}\n\n{}", shown::spare_replicas(listed.spare))
+    let mut text = format!("{table}\n\n{}", shown::spare_replicas(listed.spare));
+    for Replica { id, .. } in listed.replicas.iter().filter(|it| it.state() == ReplicaState::Silent)
+    {
+        text += &format!(
+            "\nIf {id} is gone for good, run `eridis replica remove {id}` before you invite another."
+        );
+    }
+    text
 }

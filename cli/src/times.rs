@@ -3,9 +3,8 @@
 use std::sync::LazyLock;
 
 use eridis_engine::{Seconds, Time};
-use eridis_formats::typed;
+use eridis_formats::{shown, typed};
 use eridis_proto::{Duration, Timestamp};
-use itertools::Itertools;
 use jiff::ZonedDateTime;
 use jiff::tz::TimeZone;
 
@@ -51,13 +50,10 @@ pub fn local_with_seconds(time: Option<Timestamp>) -> String {
 
 /// Follows each RFC 3339 time in a message with the same time in the local zone.
 pub fn with_local_times(message: &str) -> String {
-    let mut words = message.split(' ').map(|word| {
-        let bare = word.trim_end_matches(|mark: char| mark.is_ascii_punctuation());
-        let time = bare.parse::<jiff::Timestamp>().ok().map(|time| Time(time.as_second()));
-        match time.filter(|&time| zoned(time).is_some_and(|zoned| !zoned.offset().is_zero())) {
-            Some(time) => format!("{bare} ({}){}", local(Some(to_api(time))), &word[bare.len()..]),
-            None => word.into(),
+    shown::with_times(message, |written, time| match zoned(time) {
+        Some(zoned) if !zoned.offset().is_zero() => {
+            format!("{written} ({})", local(Some(to_api(time))))
         }
-    });
-    words.join(" ")
+        _ => written.into(),
+    })
 }

@@ -1,5 +1,19 @@
 //! Figures and words as users read them, in the terminal and in the portal.
 
+use eridis_engine::Time;
+
+/// Puts what `say` makes of each RFC 3339 time in a message in its place.
+pub fn with_times(message: &str, say: impl Fn(&str, Time) -> String) -> String {
+    let words = message.split(' ').map(|word| {
+        let bare = word.trim_end_matches(|mark: char| mark.is_ascii_punctuation());
+        match bare.parse::<jiff::Timestamp>() {
+            Ok(time) => say(bare, Time(time.as_second())) + &word[bare.len()..],
+            Err(_) => word.into(),
+        }
+    });
+    words.collect::<Vec<_>>().join(" ")
+}
+
 pub fn energy(watt_hours: f64) -> String {
     match watt_hours.abs() {
         ..1e3 => format!("{watt_hours:.1} Wh"),

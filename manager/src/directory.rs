@@ -59,7 +59,7 @@ impl Directory {
             Ok(found) if found > FORMAT => {
                 Err(Error::NewerFormat { path: self.path.clone(), found, known: FORMAT })
             }
-            _ => Err(self.damaged("the file `format` holds no version")),
+            _ => Err(Error::Damaged { path, cause: "that file holds no version".into() }),
         }
     }
 
@@ -77,7 +77,7 @@ impl Directory {
     }
 
     pub fn damaged(&self, cause: impl ToString) -> Error {
-        Error::Damaged { path: self.path.clone(), cause: cause.to_string() }
+        Error::Damaged { path: self.store().join("db"), cause: cause.to_string() }
     }
 
     /// Replaces a file that only the owner may read. A crash leaves the old one or the new.

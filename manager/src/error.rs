@@ -18,8 +18,10 @@ pub enum Error {
     )]
     NewerFormat { path: PathBuf, found: u32, known: u32 },
     #[error(
-        "the store in {path} is damaged: {cause}; restore a backup into a new directory with \
-         `eridis restore`, or start afresh with another --data"
+        "the store in {path} is damaged: {cause}. If this is one of several replicas, run `eridis \
+         replica remove ADDRESS` and `eridis replica invite`, and join again with a new --data; a \
+         restored backup would be a second site. If it is the only manager, restore a backup into \
+         a new directory with `eridis restore`"
     )]
     Damaged { path: PathBuf, cause: String },
     #[error(

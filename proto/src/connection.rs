@@ -66,6 +66,8 @@ pub enum ConnectError {
          serve` runs there"
     )]
     Unreachable { addresses: String, cause: String },
+    #[error("the manager at {address} answers: {answer}")]
+    NoLeader { address: String, answer: String },
 }
 
 /// Clones, and the clients made from them, share one connection, which is made again if it breaks,

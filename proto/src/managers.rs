@@ -14,6 +14,7 @@ use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Status};
 
 use crate::connection::{ConnectError, endpoints, explain};
+use crate::errors;
 use crate::resend::{Unanswered, send_once};
 use crate::token::Sha256;
 use crate::v1::GetPresenceRequest;
@@ -171,6 +172,10 @@ async fn first_with_a_leader(urls: &str, all: Vec<Endpoint>) -> Result<Channel, 
         let asked = client.get_presence(GetPresenceRequest::default());
         match tokio::time::timeout(PROBE_TIMEOUT, asked).await {
             Ok(Err(status)) if status.code() == Code::NotFound => Ok(channel),
+            Ok(Err(status)) if errors::reason(&status).as_deref() == Some("NO_MAJORITY") => {
+                let address = endpoint.uri().authority().map_or(urls, |it| it.as_str()).into();
+                Err((true, ConnectError::NoLeader { address, answer: status.message().into() }))
+            }
             Ok(Err(status)) => Err((true, unreachable(urls, status.message()))),
             _ => Err((false, unreachable(urls, "it does not answer"))),
         }
@@ -187,7 +192,8 @@ async fn first_with_a_leader(urls: &str, all: Vec<Endpoint>) -> Result<Channel, 
     }
     // A replica's own word says most, and a stranger at one address does not rule out the others.
     let telling = failures.into_iter().max_by_key(|(answered, error)| {
-        (*answered, matches!(error, ConnectError::Unreachable { .. }))
+        let has_no_leader = matches!(error, ConnectError::NoLeader { .. });
+        (has_no_leader, *answered, matches!(error, ConnectError::Unreachable { .. }))
     });
     Err(telling.map_or_else(|| ConnectError::BadAddress(urls.into()), |(_, error)| error))
 }

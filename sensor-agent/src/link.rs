@@ -84,7 +84,9 @@ enum Break {
 impl From<ConnectError> for Break {
     fn from(error: ConnectError) -> Self {
         match error {
-            ConnectError::Unreachable { .. } => Self::Away(error.to_string()),
+            ConnectError::Unreachable { .. } | ConnectError::NoLeader { .. } => {
+                Self::Away(error.to_string())
+            }
             _ => Self::Fatal(error.into()),
         }
     }

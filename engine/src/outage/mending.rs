@@ -9,6 +9,9 @@ use crate::{
     Status, Time,
 };
 
+/// A booking that has not begun is not cut to less than this, unless that is still half of it.
+const SHORTEST_REST: Seconds = Seconds(300);
+
 /// From the mildest to the worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Fate {
@@ -177,8 +180,14 @@ impl<'a> Mending<'a> {
         } else if self.can_do_without(&gone) {
             self.placement.give_up(&gone, Time::LONG_AGO);
             self.say(Fate::LosesNodes, format!("it loses {}", self.state.names_in_words(&gone)));
-        } else if !self.shorten(|outage| is_final(outage.kind)) {
-            self.say(Fate::Cancelled, "the booking is cancelled".into());
+            self.lost = gone;
+        } else {
+            if self.placement.vms.is_some() {
+                self.said.push("VMs are booked all or nothing".into());
+            }
+            if !self.shorten(|outage| is_final(outage.kind)) {
+                self.say(Fate::Cancelled, "the booking is cancelled".into());
+            }
         }
     }
 
@@ -223,6 +232,10 @@ impl<'a> Mending<'a> {
                 format!("it loses {} then", self.state.names_in_words(&coming)),
             );
             asks = true;
+        }
+        if self.fate == Fate::LosesNodes {
+            // It keeps the faulty ones.
+            self.lost = coming;
         }
         if asks {
             let offer = format!(
@@ -288,6 +301,8 @@ impl<'a> Mending<'a> {
         let stretches = stretches.filter(|it| may_start_later || it.start == booked.start);
         let kept =
             stretches.filter(|it| it.end > self.now).min_by_key(|it| Seconds::ZERO - it.length());
+        let shortest = SHORTEST_REST.min(Seconds(booked.length().0 / 2));
+        let kept = kept.filter(|it| self.booking.status.has_begun() || it.length() >= shortest);
         let is_simple = !self.booking.spans_sites() && self.placement.traffic.is_none();
         let cut = kept
             .filter(|_| is_simple)

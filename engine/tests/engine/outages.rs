@@ -104,6 +104,41 @@ fn each_booking_in_a_window_meets_the_mildest_fate_that_it_can() {
 }
 
 #[test]
+fn a_booking_that_has_not_begun_is_not_cut_to_a_sliver() {
+    for (left, length, fate) in
+        [(1, HOUR, Fate::Cancelled), (300, HOUR, Fate::Shortened), (60, 120, Fate::Shortened)]
+    {
+        let mut lab = Lab::new(site(1, Policy::Green));
+        lab.book(at(1, 4 * HOUR - left, length)).unwrap();
+        assert_eq!(fates(&mut lab, "n1", maintenance(4 * HOUR, 7 * HOUR)), [fate], "{left} s");
+    }
+}
+
+#[test]
+fn a_broken_node_that_a_booking_keeps_is_not_shown_as_lost() {
+    for (start, window) in [(0, 60), (0, HOUR), (HOUR, HOUR)] {
+        let mut lab = Lab::new(site(2, Policy::Green));
+        lab.book(at(2, start, 4 * HOUR)).unwrap();
+        lab.run_until(60);
+        lab.tell("n1", aside(OutageKind::Broken));
+        let change = maintenance(window, 2 * HOUR);
+        let effects = lab.state.effects_of(lab.now, &Actor::System, NodeId(1).into(), change);
+        let effect = effects.unwrap().pop().unwrap();
+        assert_eq!((effect.fate, &*lab.names(&effect.lost)), (Fate::LosesNodes, "n2"));
+    }
+}
+
+#[test]
+fn the_preview_says_that_vms_are_all_or_nothing() {
+    let mut lab = Lab::new(crate::vms::cloud(2, Policy::Green));
+    lab.book_vms(crate::vms::order(2, "xlarge"), at(1, 5 * HOUR, HOUR)).unwrap();
+    let change = maintenance(4 * HOUR, 7 * HOUR);
+    let effects = lab.state.effects_of(lab.now, &Actor::System, NodeId(0).into(), change).unwrap();
+    assert_eq!((effects[0].fate, effects[0].all_or_nothing), (Fate::Cancelled, true));
+    assert!(effects[0].notice.contains("all or nothing"));
+}
+
+#[test]
 fn a_running_booking_gives_a_node_up_when_its_window_begins() {
     let mut lab = Lab::new(site(2, Policy::Green));
     let booked = lab.book(at(2, 0, 4 * HOUR)).unwrap();

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use eridis_engine::{Claim, Interval, Inventory, Reservation, Share, Weighed};
+use eridis_engine::{Claim, Interval, Inventory, Reservation, Share, Time, Weighed};
 use eridis_proto::v1::usage_service_server::UsageService;
 use eridis_proto::v1::{GetUsageReportRequest, GetUsageReportResponse, UsageGrouping, UsageRow};
-use tonic::{Request, Response};
+use tonic::{Request, Response, Status};
 
 use super::{Api, Reply, status, views};
 use crate::energy::Usage;
@@ -42,6 +42,10 @@ impl UsageService for Api {
             add_to(&mut total, &row);
         };
         self.energy.each_that_ran(period, wanted, add).await?;
+        let project = project.trim();
+        if rows.is_empty() && !project.is_empty() {
+            self.check_project(project).await?;
+        }
         let named = |((project, user), row)| UsageRow { user, project, ..row };
         Ok(Response::new(GetUsageReportResponse {
             by: by.into(),
@@ -52,6 +56,24 @@ impl UsageService for Api {
             partial: lacking[0] && total.carbon_kg.is_some() || lacking[1] && total.cost.is_some(),
             total: Some(total),
         }))
+    }
+}
+
+impl Api {
+    /// A project that has left the site file is still known by its bookings.
+    async fn check_project(&self, asked: &str) -> Result<(), Status> {
+        let (inventory, is_it) = (self.inventory(), |name: &str| asked.eq_ignore_ascii_case(name));
+        let mut is_known = inventory.site().sharing.projects.keys().any(|name| is_it(name));
+        if !is_known {
+            let ever = Interval::new(Time(0), Time::NEVER);
+            let wanted = |one: &Reservation| is_it(project_of(one));
+            self.energy.each_that_ran(ever, wanted, |_, _| is_known = true).await?;
+        }
+        let problem = format!(
+            "the site has no project {asked:?}, and no booking has run under that name; `eridis \
+             usage --by project` lists those that have run"
+        );
+        if is_known { Ok(()) } else { Err(status::invalid("project", problem)) }
     }
 }
 

@@ -55,7 +55,8 @@ impl Text {
         let was = was.map(|old| format!(" (was {})", local(old))).unwrap_or_default();
         let energy_wh = message.energy.map(|energy| energy.watt_hours());
         let lines = [
-            Some(message.detail.clone()).filter(|detail| !detail.is_empty()),
+            Some(shown::with_times(&message.detail, |_, time| local(time)))
+                .filter(|it| !it.is_empty()),
             Some(format!("Owner: {owner}")),
             Some(format!("Start: {}{was}", local(booked.start))),
             Some(format!("End: {}", local(booked.end))),

@@ -72,7 +72,9 @@ impl Admission {
         let is_known = replica.view().membership.get_node(&id).is_some();
         let is_open = |it: &Invited| it.used_by.map_or(!is_known, |by| by == id);
         let invited = invitations.iter_mut().find(|it| it.secret == secret && is_open(it));
-        if invited.ok_or(ReplicaRefusal::BadInvitation)?.used_by.replace(id).is_none() {
+        let invited = invited.ok_or(ReplicaRefusal::BadInvitation)?;
+        replica.check_place(id, &member)?;
+        if invited.used_by.replace(id).is_none() {
             let deed = ("admit_replica", format!("replica {id}"), member.addresses.join(", "));
             self.keep(Actor::System, deed, Some(invitations)).await?;
         }

@@ -39,6 +39,11 @@ pub enum ReplicaRefusal {
     NeededForMajority,
     #[error("the site has {MOST_REPLICAS} replicas already; remove one first")]
     TooManyReplicas,
+    #[error(
+        "the site already has a replica at {0}. If this one replaces it, run `eridis replica \
+         remove {0}`, and join again with the same invitation"
+    )]
+    AddressTaken(String),
     #[error("another replica is being added or removed; try again in a moment")]
     ReplicasChanging,
     #[error(
@@ -86,6 +91,22 @@ impl Replica {
             }
         };
         membership.nodes().map(standing).collect()
+    }
+
+    /// Refuses a newcomer in another's place, whose vote would count in every majority and never
+    /// come. One address in common proves nothing: hosts' bridges for containers often have the same.
+    pub fn check_place(&self, id: ReplicaId, member: &Member) -> Result<(), ReplicaRefusal> {
+        let new = &member.addresses;
+        for other in self.standings().into_iter().filter(|other| other.id != id) {
+            let old = &other.member.addresses;
+            let common = old.iter().filter(|address| new.contains(address)).collect_vec();
+            let is_same_host = common.len() == old.len().min(new.len())
+                || !other.answers && old.first() == new.first();
+            if is_same_host && let Some(&address) = common.first() {
+                return Err(ReplicaRefusal::AddressTaken(address.clone()));
+            }
+        }
+        Ok(())
     }
 
     /// Starts copying the journal to a new replica. Repeating it does no harm.

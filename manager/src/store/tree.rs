@@ -216,6 +216,9 @@ fn chunks<'a>(key: &'a [u8], value: &'a [u8]) -> impl Iterator<Item = (Vec<u8>, 
 fn explain(directory: &Directory, error: sled::Error) -> Error {
     match error {
         sled::Error::Io(cause) => Error::file(directory.path())(cause),
+        sled::Error::Corruption { .. } => {
+            directory.damaged("a record is corrupt, or the files in that folder do not match")
+        }
         damage => directory.damaged(damage),
     }
 }

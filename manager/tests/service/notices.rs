@@ -162,3 +162,18 @@ async fn only_operators_set_webhooks_and_nobody_is_shown_their_paths() {
     lab.admin.0.notices().remove_webhook(remove.clone()).await.unwrap();
     assert_eq!(reason(lab.admin.0.notices().remove_webhook(remove).await), "UNKNOWN_WEBHOOK");
 }
+
+#[tokio::test]
+async fn the_times_within_a_notice_are_local_like_the_others() {
+    let lab = Lab::new(Site { timezone: "Asia/Tokyo".into(), ..site(2) }).await;
+    let inbox = Inbox::start(204).await;
+    lab.admin.add_webhook("chat", &inbox.url, WebhookShape::Slack).await.unwrap();
+    let hostlist = lab.admin.reserve(booking(1, T0 + 5 * HOUR)).await.unwrap().nodes.join(",");
+    let [start, end] = [4, 7].map(|hour| Some(eridis_proto::timestamp(T0 + hour * HOUR)));
+    let (kind, reason) = (OutageKind::Maintenance.into(), "new fans".into());
+    let request = SetAsideRequest { hostlist, kind, reason, start, end, ..<_>::default() };
+    lab.admin.0.power().set_aside(request).await.unwrap();
+    lab.run_until(T0 + 60).await;
+    let text = inbox.posts(1).await[0]["text"].to_string();
+    assert!(text.contains("JST, because new fans"), "{text}");
+}

@@ -65,3 +65,26 @@ async fn a_replica_that_is_behind_the_journal_catches_up_and_makes_a_majority() 
     let all = host.start(None).await.admin.all().await;
     assert_eq!((all.len(), &all[0]), (3, &missed));
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_dead_replicas_address_is_refused_until_it_is_removed() {
+    let first = Lab::new(site(1)).await;
+    let (_second, third) = (join(&first).await, join(&first).await);
+    let address = third.manager.address().to_string();
+    third.stop().await;
+    let invite = async || first.admin.0.replicas().invite_replica(InviteReplicaRequest {}).await;
+    let invitation = eventually(invite, Result::is_ok).await.unwrap().into_inner().invitation;
+    let join_there = async |host: &Host| {
+        Manager::join(Options { listen: address.clone(), ..host.options(None) }, &invitation).await
+    };
+    let [refused, admitted] =
+        [(); 2].map(|()| Host { clock: first.host.clock.clone(), ..Host::new() });
+    let refusal = join_there(&refused).await.err().unwrap().to_string();
+    assert!(refusal.contains(&format!("`eridis replica remove {address}`")), "{refusal}");
+
+    let request = RemoveReplicaRequest { id: address.clone() };
+    let remove = async || first.admin.0.replicas().remove_replica(request.clone()).await;
+    eventually(remove, Result::is_ok).await.unwrap();
+    let manager = join_there(&admitted).await.expect("the invitation is still good");
+    book(&admitted.adopt(manager).await, 1).await;
+}

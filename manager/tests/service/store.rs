@@ -47,6 +47,12 @@ async fn a_damaged_store_is_named_and_never_half_loaded() {
         for _ in 0..2 {
             let error = host.refusal(Some(site(50))).await;
             assert!(matches!(error, Error::Damaged { .. }), "{error}");
+            let said = error.to_string();
+            let parts = ["store/db", "eridis replica remove", "eridis restore"];
+            assert!(
+                parts.iter().all(|it| said.contains(it)) && !said.contains("backtrace"),
+                "{said}"
+            );
         }
     }
 }

@@ -80,3 +80,14 @@ async fn only_what_agents_saw_in_use_counts_as_used() {
     assert_eq!(gained(|it| it.node_hours_used.unwrap()), 1.0);
     assert_eq!([gained(|it| it.gpu_hours), gained(|it| it.gpu_hours_used.unwrap())], [6.0, 2.0]);
 }
+
+#[tokio::test]
+async fn a_project_that_nobody_knows_is_refused() {
+    let mut site = site(1);
+    let members = ["ana".into()].into();
+    site.sharing.projects.insert("genomics".into(), Project { members, ..<_>::default() });
+    let lab = Lab::new(site).await;
+    let of = |project: &str| GetUsageReportRequest { project: project.into(), ..<_>::default() };
+    assert!(report(&lab, of("Genomics")).await.rows.is_empty());
+    assert_eq!(reason(lab.admin.0.usage().get_usage_report(of("nope")).await), "BAD_FIELD");
+}

@@ -1,9 +1,8 @@
 //! Times as a visitor reads and types them, in their zone.
 
 use eridis_engine::Time;
-use eridis_formats::{Invalid, typed};
+use eridis_formats::{Invalid, shown, typed};
 use eridis_proto::Timestamp;
-use itertools::Itertools;
 use jiff::civil::{Date, DateTime};
 use jiff::tz::TimeZone;
 
@@ -136,22 +135,10 @@ impl Clock {
     }
 
     pub fn with_local_times(&self, message: &str) -> String {
-        let mut words = message.split(' ').map(|word| {
-            let bare = word.trim_end_matches(|mark: char| mark.is_ascii_punctuation());
-            match bare.parse::<jiff::Timestamp>() {
-                Ok(time) => {
-                    let wall = self.wall(time.as_second());
-                    format!(
-                        "{} on {}{}",
-                        wall.strftime("%R"),
-                        self.date(wall.date()),
-                        &word[bare.len()..]
-                    )
-                }
-                Err(_) => word.into(),
-            }
-        });
-        words.join(" ")
+        shown::with_times(message, |_, time| {
+            let wall = self.wall(time.0);
+            format!("{} on {}", wall.strftime("%R"), self.date(wall.date()))
+        })
     }
 
     /// Up to about `most` round times from `start` up to `end`.

@@ -87,7 +87,9 @@ fn a_lost_replica_is_replaced_and_a_removed_one_ends() {
     let id = book(&group, &group.urls(), "01:00")["id"].clone();
     let lost = group.replicas.remove((group.leader() + 1) % 3).address;
     eventually(|| group.states().contains(&(lost.clone(), "silent".into())).then_some(()));
-    assert!(group.run("replica list").text().contains("stops booking if a replica fails"));
+    let listed = group.run("replica list").text();
+    assert!(listed.contains("stops booking if a replica fails"));
+    assert!(listed.contains("gone for good, run `eridis replica remove"), "{listed}");
     group.run(&format!("replica remove {}", group.replicas[0].address)).fails(1, "too few");
     assert!(group.run("doctor").stdout.contains(&lost));
     group.run("replica remove nowhere").fails(1, "eridis replica list");
@@ -117,11 +119,13 @@ fn a_lost_replica_is_replaced_and_a_removed_one_ends() {
 fn without_a_majority_nothing_is_booked_until_a_survivor_is_recovered() {
     let mut group = three();
     let id = book(&group, &group.urls(), "01:00")["id"].clone();
-    let leader = group.leader();
+    let (leader, all) = (group.leader(), group.urls());
     group.replicas = vec![group.replicas.swap_remove(leader)];
     eventually(|| group.run("status").stderr.contains("needs 2 of its 3").then_some(()));
     let mut refused = group.command(&group.urls(), "reserve --nodes 1 --for 1h --hold");
     run(&mut refused).fails(1, "nothing was done");
+    let said = run(&mut group.command(&all, "reserve --nodes 1 --for 1h --hold")).stderr;
+    assert!(said.contains("needs 2 of its 3") && !said.contains("cannot reach"), "{said}");
 
     let data = group.replicas[0].directory.path().join("data");
     let recover = format!("replica recover --data {}", data.display());
