@@ -111,6 +111,9 @@ pub enum Refusal {
 
     #[error("the terms cannot be met: {}", no_room(counter_offer))]
     NoRoom { counter_offer: Box<Placement> },
+    #[error("the terms cannot be met: {why}")]
+    #[strum(serialize = "NO_ROOM")]
+    LatePlan { why: String, counter_offer: Box<Placement> },
     #[error(
         "deploying an environment then would wipe work that is suspended on those nodes; choose \
          another time or other nodes"
@@ -277,7 +280,7 @@ impl Refusal {
             TooManyOccurrences | OverlapsItself(_) => RefusalKind::Invalid,
             Clashes { .. } | TooFewFree { .. } | KeepsAwake => RefusalKind::Precondition,
             NotDivisible(_) => RefusalKind::Invalid,
-            SuspendedWork => RefusalKind::Precondition,
+            SuspendedWork | LatePlan { .. } => RefusalKind::Precondition,
             NoSeries(_) | CannotSlow(_) => RefusalKind::Invalid,
             UserDisabled(_) | NameTaken(_) => RefusalKind::Denied,
             NotLocal(_) => RefusalKind::Precondition,

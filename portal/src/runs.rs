@@ -9,7 +9,8 @@ use axum::response::IntoResponse;
 use axum::routing::get;
 use eridis_formats::shown;
 use eridis_proto::v1::{
-    GetOutputRequest, GetRunFileRequest, GetRunRequest, Reservation, Run, RunTask, TaskState,
+    GetOutputRequest, GetRunFileRequest, GetRunRequest, Reservation, Run, RunFile, RunTask,
+    TaskState,
 };
 use futures::{StreamExt, stream};
 use itertools::Itertools;
@@ -75,12 +76,10 @@ impl<'a> Cards<'a> {
     }
 
     /// Results first.
-    fn files(&self) -> Vec<(&str, String, String)> {
+    fn files(&self) -> Vec<(&RunFile, String)> {
         let path = format!("/bookings/{}/file", self.run.id);
         let files = self.run.files.iter().sorted_by_key(|file| !file.result).take(self.most);
-        files
-            .map(|it| (&*it.name, link(&path, [("name", &it.name)]), shown::size(it.size_bytes)))
-            .collect()
+        files.map(|it| (it, link(&path, [("name", &it.name)]))).collect()
     }
 }
 
@@ -110,6 +109,10 @@ fn length(task: &RunTask) -> String {
     text::rough_length(task.end.second() - task.start.second())
 }
 
+fn size(file: &RunFile) -> String {
+    shown::size(file.size_bytes)
+}
+
 async fn fetch(visitor: &Visitor, id: String) -> Result<Run, Status> {
     let reply = visitor.manager.runs().get_run(GetRunRequest { id }).await?;
     Ok(reply.into_inner().run.unwrap_or_default())
@@ -129,10 +132,21 @@ async fn one(visitor: Visitor, Path(id): Path<String>, form: Form) -> Answer {
     Page::show(&format!("Task {name}"), &One { clock: &visitor.clock, run: &run, task, log })
 }
 
+/// As RFC 6266 has it: the true name, after a plain one for clients that cannot read that.
+fn attachment(name: &str) -> String {
+    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "._-".contains(letter);
+    let plain = name.replace(|it| !is_plain(it), "_");
+    let escape = |byte: u8| match is_plain(byte.into()) {
+        true => char::from(byte).to_string(),
+        false => format!("%{byte:02X}"),
+    };
+    let escaped = String::from_iter(name.bytes().map(escape));
+    format!("attachment; filename=\"{plain}\"; filename*=UTF-8''{escaped}")
+}
+
 async fn file(visitor: Visitor, Path(id): Path<String>, form: Form) -> Answer {
     let name = form.text("name").to_owned();
-    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "._-".contains(letter);
-    let saved_as = name.rsplit('/').next().unwrap_or_default().replace(|it| !is_plain(it), "_");
+    let disposition = attachment(name.rsplit('/').next().unwrap_or_default());
     let piece = move |offset| {
         let (mut api, id, name) = (visitor.manager.runs(), id.clone(), name.clone());
         async move {
@@ -144,7 +158,7 @@ async fn file(visitor: Visitor, Path(id): Path<String>, form: Form) -> Answer {
     let first = piece(0).await?;
     let headers = [
         (header::CONTENT_TYPE, "application/octet-stream".into()),
-        (header::CONTENT_DISPOSITION, format!("attachment; filename=\"{saved_as}\"")),
+        (header::CONTENT_DISPOSITION, disposition),
     ];
     let offsets =
         (first.data.len() as u64..first.size_bytes).step_by(eridis_proto::FILE_PIECE as usize);

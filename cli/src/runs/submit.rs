@@ -10,10 +10,11 @@ use eridis_proto::v1::submit_request::Work;
 use eridis_proto::v1::{self, PutInputRequest, SubmitRequest};
 use eridis_proto::{FILE_PIECE, token};
 use eridis_tasks::batch;
+use itertools::Itertools;
 
 use crate::client::{Client, retrying};
 use crate::reserve::{self, Answering};
-use crate::{tasks, times};
+use crate::{output, tasks, times};
 
 #[derive(clap::Args)]
 pub struct Terms {
@@ -107,10 +108,6 @@ pub async fn batch(
     let (file, options) = (&planning.file, planning.options());
     let batch = eridis_formats::batch::read(file)?;
     ensure!(
-        options.scaling == batch::Scaling::MaxMin,
-        "booked tasks run at full speed; leave --scaling out"
-    );
-    ensure!(
         !command.is_empty() || batch.tasks.iter().all(|task| !task.command.is_empty()),
         "some tasks have no command; give one after --, or add a column named command"
     );
@@ -170,5 +167,12 @@ async fn submit(client: &Client, request: SubmitRequest, terms: Terms) -> anyhow
     let reply = retrying(async || api.submit(request.clone()).await).await;
     let asked = v1::ReserveRequest { request_id: request.request_id, ..<_>::default() };
     let offer = reserve::offer_in(client, &asked, reply.map(|reply| reply.reservation))?;
+    if offer.counter_offer {
+        let tasks = super::get(client, offer.id.clone()).await?.tasks;
+        let late = tasks.iter().filter(|task| task.planned_late).map(|task| &task.name).join(", ");
+        if !late.is_empty() {
+            output::note(format_args!("These tasks would miss their deadlines: {late}\n"));
+        }
+    }
     answering.conclude(client, asked, offer).await
 }

@@ -27,6 +27,9 @@ pub enum Command {
     Plan {
         #[command(flatten)]
         planning: Planning,
+        /// Whether every task runs at full speed (max-min), or each at its own voltage (modular)
+        #[arg(long, ignore_case = true, value_parser = one_of::<Scaling>(), default_value_t)]
+        scaling: Scaling,
         /// Write the plan as an SVG chart
         #[arg(long, value_name = "FILE")]
         chart: Option<PathBuf>,
@@ -55,9 +58,6 @@ pub struct Planning {
     /// What comes first; energy comes second
     #[arg(long, ignore_case = true, value_parser = one_of::<Objective>(), default_value_t)]
     objective: Objective,
-    /// Whether every task runs at full speed (max-min), or each at its own voltage (modular)
-    #[arg(long, ignore_case = true, value_parser = one_of::<Scaling>(), default_value_t)]
-    scaling: Scaling,
     /// How much longer than the best green's makespan may be, to save energy
     #[arg(long, value_name = "PERCENT", value_parser = typed::slowdown, default_value = "0%")]
     #[arg(conflicts_with_all = ["scheduler", "objective"])]
@@ -69,14 +69,15 @@ pub struct Planning {
 
 impl Planning {
     pub fn options(&self) -> Options {
-        let Self { scheduler, objective, scaling, seed, .. } = *self;
-        Options { scheduler, objective, scaling, seed, slack: f64::from(self.slowdown) / 100.0 }
+        let Self { scheduler, objective, seed, .. } = *self;
+        let slack = f64::from(self.slowdown) / 100.0;
+        Options { scheduler, objective, seed, slack, scaling: Scaling::MaxMin }
     }
 }
 
 pub fn run(command: Command, json: bool) -> anyhow::Result<()> {
-    let (planning, chart) = match command {
-        Command::Plan { planning, chart } => (planning, chart),
+    let (planning, scaling, chart) = match command {
+        Command::Plan { planning, scaling, chart } => (planning, scaling, chart),
         Command::Submit { planning, terms, command } => {
             return crate::block_on(
                 Builder::new_current_thread(),
@@ -84,7 +85,8 @@ pub fn run(command: Command, json: bool) -> anyhow::Result<()> {
             );
         }
     };
-    let (batch, options) = (eridis_formats::batch::read(&planning.file)?, planning.options());
+    let batch = eridis_formats::batch::read(&planning.file)?;
+    let options = Options { scaling, ..planning.options() };
     let schedule =
         batch::plan(&batch, &options).with_context(|| planning.file.display().to_string())?;
     let is_quickest = (options.scheduler, options.objective, planning.slowdown)

@@ -16,6 +16,8 @@ use crate::{
 };
 
 const LONGEST_WAIT: Seconds = Seconds(7 * Seconds::DAY.0);
+/// Of the tasks that would be late.
+const MOST_NAMED: usize = 10;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum RunCommand {
@@ -84,10 +86,10 @@ impl State {
         let mut book = |wait| {
             self.book(now, actor, terms.clone(), on_offer, request_id.clone(), |terms, _, _| {
                 progress = self.lay_out(now, &job, &plan, wait)?;
-                Ok(self.offer(now, terms, &progress))
+                Ok(self.offer(now, terms, &job, &progress))
             })
         };
-        let mut decision = book(Seconds::ZERO).or_else(|refusal| {
+        let booked = book(Seconds::ZERO).or_else(|refusal| {
             let waits = std::iter::successors(longer_wait(Seconds::ZERO, &refusal), |&wait| {
                 longer_wait(wait, &refusal)
             });
@@ -95,6 +97,13 @@ impl State {
             later
                 .find(|it| matches!(it, Ok(_) | Err(Refusal::NoRoom { .. })))
                 .unwrap_or(Err(refusal.clone()))
+        });
+        let mut decision = booked.map_err(|refusal| match refusal {
+            Refusal::NoRoom { counter_offer } => {
+                let why = why_late(&job, &progress, counter_offer.booked);
+                Refusal::LatePlan { why, counter_offer }
+            }
+            other => other,
         })?;
         if let Some(Event::Booked(reservation)) = decision.events.last_mut() {
             reservation.run = Some(Box::new(Run { job, folder, progress }));
@@ -141,7 +150,7 @@ impl State {
         flow.tasks.into_iter().map(as_planned).collect()
     }
 
-    fn offer(&self, now: Time, terms: &Terms, tasks: &[Progress]) -> Placement {
+    fn offer(&self, now: Time, terms: &Terms, job: &Job, tasks: &[Progress]) -> Placement {
         let (taken, passed_over, alternatives) = Default::default();
         let mut placement = Placement {
             booked: Interval::new(now, now),
@@ -161,7 +170,9 @@ impl State {
             },
         };
         placement.follow(tasks, false, now);
-        if matches!(terms.timing, Timing::Window { by, .. } if by < placement.booked.end) {
+        if matches!(terms.timing, Timing::Window { by, .. } if by < placement.booked.end)
+            || job.tasks.iter().zip(tasks).any(|(task, progress)| task.lateness(progress).is_some())
+        {
             placement.explanation.reason = StartReason::CounterOffer;
         }
         let (mut agenda, estimate) = (self.agenda.clone(), &mut placement.estimate);
@@ -276,6 +287,23 @@ impl State {
         events.extend((!tasks.is_empty()).then_some(Event::RunAdvanced { id, tasks }));
         events.into_iter().chain(notices).chain(closed).collect()
     }
+}
+
+fn why_late(job: &Job, tasks: &[Progress], booked: Interval) -> String {
+    let late = job.tasks.iter().zip(tasks).filter_map(|(task, progress)| {
+        Some(format!("{:?} by {}", task.name, task.lateness(progress)?))
+    });
+    let (late, Interval { start, end }) = (late.collect_vec(), booked);
+    let cause = match late.is_empty() {
+        true => format!("the tasks take {} as planned, and would end too late", booked.length()),
+        false => {
+            let more = late.len().saturating_sub(MOST_NAMED);
+            let rest = (more > 0).then(|| format!("and {more} more"));
+            let named = late.into_iter().take(MOST_NAMED).chain(rest).join(", ");
+            format!("tasks would miss their deadlines ({named})")
+        }
+    };
+    format!("{cause}; the best plan found starts {start} and ends {end}")
 }
 
 /// Tasks are placed by room alone. What else refuses them may pass with time, so ever longer waits

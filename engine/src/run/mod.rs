@@ -11,7 +11,10 @@ use serde::{Deserialize, Serialize};
 
 pub use self::decide::{RunCommand, Submission};
 pub use self::room::Openings;
-use crate::{Amount, Claim, Class, Interval, NodeId, Share, Time};
+use crate::{Amount, Claim, Class, Interval, NodeId, Seconds, Share, Time};
+
+/// The exit status after SIGKILL.
+const KILLED: i32 = 137;
 
 /// What was submitted. Tasks and files refer to each other by their places in the lists.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,6 +34,8 @@ pub struct Task {
     /// Whether no node will do but the one that it was planned on.
     pub is_bound: bool,
     pub retries: u32,
+    /// A plan that ends it later is a counter-offer.
+    pub deadline: Option<Time>,
     pub parents: Vec<usize>,
     pub inputs: Vec<usize>,
     pub outputs: Vec<usize>,
@@ -115,10 +120,12 @@ pub struct Attempt {
 }
 
 impl Job {
-    /// Whether the two ask for the same. What a task of a batch needs follows from its plan.
+    /// Whether the two ask for the same. What a task of a batch needs follows from its plan, and
+    /// its deadline from when it was asked for.
     pub fn is_like(&self, other: &Self) -> bool {
         let asked = |job: &Self| {
-            let unplanned = |task: &Task| Task { need: Amount::default(), ..task.clone() };
+            let unplanned =
+                |task: &Task| Task { need: Amount::default(), deadline: None, ..task.clone() };
             Vec::from_iter(job.tasks.iter().map(unplanned))
         };
         (&self.name, &self.image, &self.files) == (&other.name, &other.image, &other.files)
@@ -130,6 +137,11 @@ impl Task {
     /// What it claims of a node.
     fn amount_on(&self, class: &Class) -> Amount {
         crate::plan::counted(self.need, class).on_node_with(class.capacity)
+    }
+
+    /// By how much it misses its deadline as it was offered, if it does.
+    pub fn lateness(&self, progress: &Progress) -> Option<Seconds> {
+        Some(progress.planned.end - self.deadline?).filter(|&by| by > Seconds::ZERO)
     }
 }
 
@@ -169,7 +181,11 @@ impl Ending {
     /// Why the task did not succeed, if anything is known against it.
     pub fn fault(&self) -> Option<String> {
         let status = self.exit_status.filter(|&status| status != 0);
-        self.problem.clone().or(status.map(|status| format!("its exit status was {status}")))
+        let hint = match status {
+            Some(KILLED) => ": it was killed, perhaps for using more than its memory",
+            _ => "",
+        };
+        self.problem.clone().or(status.map(|status| format!("its exit status was {status}{hint}")))
     }
 }
 

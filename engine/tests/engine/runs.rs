@@ -29,6 +29,7 @@ fn submit(lab: &mut Lab, steps: &[Step], timing: Timing) -> Result<ReservationId
         need: need(cores),
         is_bound: false,
         retries: 1,
+        deadline: None,
         parents: parents.to_vec(),
         inputs: Vec::new(),
         outputs: Vec::new(),
@@ -107,6 +108,7 @@ fn a_plan_goes_around_what_was_booked_meanwhile() {
     let mut lab = lab(1);
     lab.book(at(1, 150, 50)).unwrap();
     let late = submit(&mut lab, &CHAIN, Timing::Window { after: None, by: Time(250) });
+    assert!(late.as_ref().unwrap_err().to_string().contains("the tasks take 5m"), "{late:?}");
     assert_eq!(reason(late), "NO_ROOM");
     let id = start(&mut lab, &CHAIN);
     assert_eq!(shown(&lab, id), "Running n1 0..100, Waiting n1 200..300");
@@ -164,6 +166,14 @@ fn a_task_that_keeps_failing_stops_only_what_depends_on_it() {
     assert!(lab.get(id).notices[0].text.contains("a task has failed"));
     end(&mut lab, id, 1, 30, 0);
     assert_eq!(lab.get(id).status, Status::Finished);
+}
+
+#[test]
+fn a_task_that_was_killed_gets_a_hint_at_its_memory() {
+    let mut lab = lab(1);
+    let id = start(&mut lab, &CHAIN);
+    end(&mut lab, id, 0, 10, 137);
+    assert!(tasks(&lab, id)[0].ending.fault().unwrap().contains("memory"));
 }
 
 #[test]

@@ -180,5 +180,6 @@ fn task_view(
         energy_wh: tally.energy().watt_hours(),
         coverage: tally.coverage(),
         vm: String::new(),
+        planned_late: task.lateness(progress).is_some(),
     }
 }

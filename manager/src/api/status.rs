@@ -174,7 +174,8 @@ pub fn of_request(failure: Failure, inventory: &Inventory) -> Status {
 }
 
 pub fn refused(refusal: &Refusal, message: impl Display, inventory: &Inventory) -> Status {
-    let Refusal::NoRoom { counter_offer } = refusal else {
+    let (Refusal::NoRoom { counter_offer } | Refusal::LatePlan { counter_offer, .. }) = refusal
+    else {
         return status(code(refusal), refusal.reason(), message, None);
     };
     let mut offer = views::counter_offer(counter_offer, inventory);

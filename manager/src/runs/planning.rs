@@ -65,11 +65,16 @@ impl Order {
             }
         };
         let order = workflow.order().iter().copied().sorted_by_key(|&task| plan.slots[task].start);
-        Ok((self.job(&workflow), order.map(|task| (task, slot(task))).collect()))
+        Ok((self.job(&workflow, time), order.map(|task| (task, slot(task))).collect()))
     }
 
-    fn job(&self, workflow: &Workflow) -> Job {
-        let tasks = workflow.tasks().iter().map(|task| run::Task {
+    fn job(&self, workflow: &Workflow, time: impl Fn(Millis) -> Time) -> Job {
+        let deadline = |number: usize| match &self.work {
+            Work::Batch(batch, _) => batch.tasks[number].deadline.map(eridis_tasks::millis),
+            Work::Workflow(..) => None,
+        };
+        let tasks = workflow.tasks().iter().enumerate().map(|(number, task)| run::Task {
+            deadline: deadline(number).map(&time),
             name: task.name.clone(),
             command: task.command.clone(),
             need: task.need,

@@ -100,6 +100,32 @@ async fn a_plan_is_offered_once_around_other_bookings() {
 }
 
 #[tokio::test]
+async fn a_batch_that_misses_a_deadline_is_a_counter_offer() {
+    let lab = Lab::new(site(1)).await;
+    enrol(&lab, "n1").await;
+    lab.admin.reserve(booking(1, T0 + 150)).await.unwrap();
+    let batch = |deadline, confirm| {
+        let task = BatchTask {
+            name: "urgent".into(),
+            command: vec!["work".into()],
+            seconds: vec![198.0],
+            deadline_seconds: Some(deadline),
+            trust: 0.0,
+        };
+        let (tasks, machines) = (vec![task], vec![BatchMachine::default()]);
+        let batch = Batch { name: "batch".into(), tasks, machines, ..<_>::default() };
+        SubmitRequest { work: Some(submit_request::Work::Batch(batch)), confirm, ..<_>::default() }
+    };
+    let refusal = submit(&lab.admin, batch(300.0, true)).await.unwrap_err();
+    assert!(refusal.message().contains("\"urgent\" by 1h"), "{refusal}");
+    assert!(eridis_proto::errors::counter_offer(&refusal).is_some());
+
+    let held = submit(&lab.admin, batch(300.0, false)).await.unwrap();
+    assert!(held.counter_offer && get(&lab.admin, &held.id).await.unwrap().tasks[0].planned_late);
+    assert!(!submit(&lab.admin, batch(7_200.0, true)).await.unwrap().counter_offer);
+}
+
+#[tokio::test]
 async fn a_finished_task_and_its_file_outlive_a_crash() {
     let lab = Lab::new(site(2)).await;
     let (agent, stranger) = (enrol(&lab, "n1").await, enrol(&lab, "n2").await);

@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
-use eridis_proto::v1::{AccessMode, AccessStatus, Grants};
+use eridis_proto::v1::{AccessMode, AccessStatus, Grant, Grants};
 
 use super::booking::Booking;
 use super::clock::Now;
@@ -44,7 +44,9 @@ impl<M: Machine> Reconciler<M> {
         let mut problems = Vec::new();
         let is_incomplete = grants.is_some_and(|grants| grants.incomplete);
         if let Some(grants) = grants {
-            let bookings = grants.grants.iter().map(Booking::try_from);
+            // An overdue task is listed only so that its end is reported.
+            let is_due = |grant: &&Grant| grant.task.as_ref().is_none_or(|task| !task.overdue);
+            let bookings = grants.grants.iter().filter(is_due).map(Booking::try_from);
             let bookings = bookings.filter_map(|booking| noted(booking, &mut problems));
             self.follow(bookings.collect(), is_incomplete, now);
         }
@@ -54,7 +56,14 @@ impl<M: Machine> Reconciler<M> {
         } else if is_incomplete {
             problems.push(RESTORED.into());
         } else if is_heard || *self.first_step.get_or_insert(now.wall) + PATIENCE <= now.wall {
-            let over = |stay: &&mut Stay| stay.tenancy.booking.end + GRACE <= now.agreed;
+            // No task is extended into a booking of the whole node.
+            let is_wanted = present(&self.stays)
+                .any(|next| next.phase == Phase::Waiting && next.booking.slice.is_none());
+            let over = |stay: &&mut Stay| {
+                let Booking { end, task, .. } = &stay.tenancy.booking;
+                *end + if is_wanted && task.is_some() { Duration::ZERO } else { GRACE }
+                    <= now.agreed
+            };
             self.stays.iter_mut().filter(over).for_each(Stay::close);
         }
         // The gate closes before anybody is put out, but a full disk does not keep anybody in.

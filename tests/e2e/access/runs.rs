@@ -185,6 +185,9 @@ fn a_workflow_outlives_the_death_of_an_agent_and_of_the_manager() {
     cluster.run("fetch 1").fails(1, "./squares exists");
     let download = cluster.session().get("/bookings/1/file?name=out/squares-1");
     download.shows(200, &["1\n4\n9\n16\n"]);
+    let saved_as = download.header("content-disposition").unwrap();
+    assert!(saved_as.ends_with("filename*=UTF-8''squares-1"), "{saved_as}");
+    cluster.session().get("/bookings/1").shows(200, &[">Result<", "Intermediate"]);
     until(|| sh("find /run/n?/eridis-access/runs -mindepth 1").is_empty());
 }
 

@@ -5,7 +5,7 @@ mod pieces;
 
 use eridis_proto::account::made_for;
 use eridis_proto::v1::GrantPhase::{Cleaning, Open, Preparing, Waiting};
-use eridis_proto::v1::{Amount, Grant, Grants};
+use eridis_proto::v1::{Amount, Grant, Grants, TaskGrant};
 use eridis_sensor_agent::access::Hook;
 
 use self::node::{Node, grant};
@@ -92,6 +92,25 @@ fn an_extension_in_the_last_second_ends_nothing() {
         node.hear(&[grant("A", "ana", 0, 200)]);
         node.run_until(300);
         assert_eq!(node.done(), ["0: start hook of A", "0: ana in A", "203: ana out of A"]);
+    }
+}
+
+#[test]
+fn a_task_gets_no_grace_at_the_cost_of_the_next_booking() {
+    let whole = grant("B", "ben", 100, 200);
+    for (next, is_told) in [(slice(4, 0, whole.clone()), true), (whole, false)] {
+        let task = |overdue| Grant {
+            task: Some(TaskGrant { run: "run".into(), overdue, ..<_>::default() }),
+            ..slice(1, 0, grant("A", "ana", 0, 100))
+        };
+        let mut node = Node::new();
+        node.hear(&[task(false), next.clone()]);
+        node.run_until(100);
+        if is_told {
+            node.hear(&[task(true), next]);
+        }
+        node.run_until(110);
+        assert_eq!(node.done(), ["0: ana in A", "100: ana out of A", "100: ben in B"]);
     }
 }
 
