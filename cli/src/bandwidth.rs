@@ -9,7 +9,8 @@ use eridis_proto::v1::{Bandwidth, Flow, ReserveRequest, Traffic, TrafficConditio
 
 use crate::client::Client;
 use crate::max_rate::{self, Limit};
-use crate::reserve::{self, Answering, Start};
+use crate::offer::{self, Answering};
+use crate::reserve::Start;
 use crate::times::{self, from_api, local};
 
 /// More of a rate profile than this is left to `--json`.
@@ -122,7 +123,7 @@ pub async fn circuit(client: &Client, args: Circuit) -> anyhow::Result<()> {
         duration: Some(eridis_proto::duration(args.duration.0)),
         ..args.start.into_request()
     };
-    reserve::book(client, request, args.answering).await
+    offer::book(client, request, args.answering).await
 }
 
 pub async fn transfer(client: &Client, args: Transfer) -> anyhow::Result<()> {
@@ -133,7 +134,7 @@ pub async fn transfer(client: &Client, args: Transfer) -> anyhow::Result<()> {
     let (after, by) = (after.map(times::to_api), Some(times::to_api(by)));
     let request =
         ReserveRequest { bandwidth: Some(bandwidth), after, by, movable, ..<_>::default() };
-    reserve::book(client, request, answering).await
+    offer::book(client, request, answering).await
 }
 
 pub fn rate(bits: u64) -> Rate {

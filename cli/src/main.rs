@@ -25,6 +25,7 @@ mod network;
 mod node;
 mod nodes;
 mod notices;
+mod offer;
 mod output;
 mod peer;
 mod period;

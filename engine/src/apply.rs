@@ -59,6 +59,9 @@ impl State {
                 if placement.booked.end < reservation.interval().end {
                     reservation.shortened_to = Some(placement.booked.end);
                 }
+                if placement.explanation.reason == crate::StartReason::Waiting {
+                    (reservation.status, reservation.hold_until) = (Status::Waiting, None);
+                }
                 reservation.placement = Placement::clone(placement);
                 reservation.handed = reservation.handed.intersection(&placement.nodes());
                 reservation.revision += 1;

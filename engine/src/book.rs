@@ -162,7 +162,7 @@ impl Book {
         let id = reservation.id;
         if reservation.status == Status::Waiting {
             set(&mut self.listed, id, present);
-            let lapse = (reservation.terms.last_start(), Step::Expire, id);
+            let lapse = (reservation.waits_until(), Step::Expire, id);
             return set(&mut self.steps, lapse, present);
         }
         if reservation.terms.best_effort {

@@ -240,7 +240,10 @@ impl Refusal {
     pub fn in_brief(&self) -> String {
         match self {
             Self::NoRoom { counter_offer } if counter_offer.traffic.is_none() => {
-                format!("the nodes are not free before {}", counter_offer.booked.start)
+                match &counter_offer.explanation.capped {
+                    Some(overdraw) => overdraw.to_string(),
+                    None => format!("the nodes are not free before {}", counter_offer.booked.start),
+                }
             }
             _ => self.to_string(),
         }

@@ -153,6 +153,7 @@ impl State {
                 request_id: request_id.clone(),
             };
             let mut decided = match (trial.decide(now, actor, reserve), timing) {
+                (Ok(decision), _) if holds => trial.listing_the_displaced(decision.events),
                 (Ok(decision), _) => decision.events,
                 (Err(refusal), _) if refusal.is_too_far_ahead() => match recurrence.times {
                     None if number > 0 => break,

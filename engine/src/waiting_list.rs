@@ -40,7 +40,7 @@ impl Draft<'_> {
     ) -> Result<Placement, Refusal> {
         let (state, mut trial) = (self.state, self.clone());
         let found = trial.find_place(terms, applicant, look_around)?;
-        if !found.is_late() || terms.last_start() <= self.now {
+        if !found.is_late() || terms.last_start() <= self.now || state.caps_bar(terms) {
             *self = trial;
             return Ok(found);
         }
@@ -52,9 +52,15 @@ impl Draft<'_> {
             return Err(Refusal::TooMany { what, limit });
         }
         let first = *state.starts_within(self.now, terms)?.start();
+        Ok(found.on_the_list(Interval::lasting(first, terms.duration)))
+    }
+}
+
+impl Placement {
+    fn on_the_list(self, booked: Interval) -> Self {
         let (reason, taken, passed_over) = (StartReason::Waiting, Vec::new(), Vec::new());
-        Ok(Placement {
-            booked: Interval::lasting(first, terms.duration),
+        Self {
+            booked,
             claims: Vec::new(),
             vms: None,
             estimate: <_>::default(),
@@ -65,8 +71,8 @@ impl Draft<'_> {
                 passed_over,
                 alternatives: Vec::new(),
             },
-            ..found
-        })
+            ..self
+        }
     }
 }
 
@@ -82,6 +88,11 @@ impl Decision {
 }
 
 impl Reservation {
+    /// When it leaves the list. One that has given way waits only for the start that it had.
+    pub(crate) fn waits_until(&self) -> Time {
+        if self.terms.waits { self.terms.last_start() } else { self.interval().start }
+    }
+
     pub(crate) fn notice_of_waiting_in_vain(&self) -> Option<Event> {
         let text = || "no slot came free in time, so it has left the waiting list".into();
         (self.status == Status::Waiting).then(|| Event::Noticed { id: self.id, text: text() })
@@ -110,6 +121,31 @@ impl State {
         }
     }
 
+    /// For the `events` that make room for an offer. It may come to nothing, so the best-effort
+    /// bookings that they would cancel go on the list instead.
+    pub(crate) fn listing_the_displaced(&self, mut events: Vec<Event>) -> Vec<Event> {
+        let cancelled = events.iter().filter_map(|event| match event {
+            Event::Closed { id, .. } => self.book.get(*id),
+            _ => None,
+        });
+        let can_wait = |it: &&Reservation| {
+            it.status == Status::Scheduled
+                && it.is_plain()
+                && it.terms.vms.is_none()
+                && it.loan.is_none()
+        };
+        let displaced: Vec<_> = cancelled.filter(can_wait).collect();
+        events.retain(|event| displaced.iter().all(|it| event.reservation() != Some(it.id)));
+        let listed = displaced.into_iter().flat_map(|booking| {
+            let placement = Box::new(booking.placement.clone().on_the_list(booking.interval()));
+            let text = "it is best effort and its nodes are held for a firm booking, so it is on \
+                        the waiting list until they are free again";
+            let id = booking.id;
+            [Event::Changed { id, placement }, Event::Noticed { id, text: text.into() }]
+        });
+        listed.chain(events).collect()
+    }
+
     /// Makes one offer at most. What the list leaves goes back to best-effort bookings.
     pub(crate) fn fill_vacancy(&self, now: Time) -> Vec<Event> {
         let tried = self.core.vacancy.tried;
@@ -128,8 +164,38 @@ impl State {
         events
     }
 
+    /// At the time that it had, which its owner has accepted already.
+    fn book_again(&self, now: Time, listed: &Reservation) -> Option<Vec<Event>> {
+        let (id, mut draft) = (listed.id, Draft::of(self, now));
+        let (booked, pace) = (listed.interval(), crate::Pace::of(listed.placement.level));
+        let (timing, duration) = (Timing::At(booked.start), booked.length());
+        let terms = Terms { timing, duration, pace, ..listed.terms.clone() };
+        let (placement, approval) = as_owner(listed, |applicant| {
+            let applicant = Applicant { replaces: None, ..*applicant };
+            let found = draft.find_place(&terms, &applicant, false);
+            let placement = found.ok().filter(|it| !it.is_late())?;
+            self.admit_in(&draft, &applicant, &placement).ok()?;
+            let approval = self.approval_for(&draft, &applicant, &placement);
+            Some((placement, approval))
+        })?;
+        let mut events = draft.into_events(Cause::Room(id));
+        let (hold_until, text) =
+            (now, "its nodes are free again, so it is booked after all".into());
+        events.extend([
+            Event::Changed { id, placement: Box::new(self.weighed(placement)) },
+            Event::SlotOffered { id, hold_until, approval },
+            Event::Confirmed(id),
+            Event::Noticed { id, text },
+        ]);
+        Some(events)
+    }
+
     fn offer_slot(&self, now: Time, listed: &Reservation) -> Option<Vec<Event>> {
         let (id, terms) = (listed.id, &listed.terms);
+        // It was booked, and has given way to an offer.
+        if !terms.waits {
+            return self.book_again(now, listed);
+        }
         let answer_by = now + self.site().reuse.waiting_hold;
         let place = |timing| {
             as_owner(listed, |applicant| {
@@ -157,7 +223,7 @@ impl State {
              take it with `eridis confirm {id}`"
         );
         let terms = Box::new(terms.clone().pinned(&self.inventory, &placement));
-        let mut events = draft.into_events(Cause::Room(id));
+        let mut events = self.listing_the_displaced(draft.into_events(Cause::Room(id)));
         events.extend([
             Event::Changed { id, placement: Box::new(self.weighed(placement)) },
             Event::TermsChanged { id, terms },

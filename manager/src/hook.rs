@@ -5,6 +5,7 @@
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::process::Child;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -36,6 +37,22 @@ struct Running {
     child: Child,
     /// Its standard input and output.
     line: BufReader<UnixStream>,
+}
+
+/// If the program of `command` is not there. It may yet be installed.
+pub fn warning(command: &str) -> Option<String> {
+    let command = Program::parse(command, "").ok()?.command().into_std();
+    let program = Path::new(command.get_program());
+    let is_there = match program.components().count() {
+        1 => std::env::split_paths(&std::env::var_os("PATH")?).any(|it| it.join(program).is_file()),
+        _ => program.is_file(),
+    };
+    (!is_there).then(|| {
+        format!(
+            "the manager cannot find {} (sharing.hook), so only operators can book until it is there",
+            program.display()
+        )
+    })
 }
 
 impl Hook for Runner {

@@ -138,6 +138,24 @@ pub fn calendar() -> String {
 }
 
 #[test]
+fn an_event_that_has_moved_is_not_booked_twice() {
+    let lab = Lab::start();
+    let file = lab.directory.path().join("lab.ics");
+    let import = |clock: &str| {
+        let start = next_week(clock).replace(['-', ':'], "");
+        let event = format!("UID:a\nDTSTART:{start}\nDURATION:PT1H\nLOCATION:n1");
+        let text = format!("BEGIN:VCALENDAR\nBEGIN:VEVENT\n{event}\nEND:VEVENT\nEND:VCALENDAR\n");
+        fs::write(&file, text).unwrap();
+        lab.run(&format!("import {} --yes", file.display()))
+    };
+    import("08:00").text();
+    let moved = import("12:00");
+    assert!(moved.stdout.contains("imported for another time, as 1"), "{moved:#?}");
+    lab.run("cancel 1").text();
+    assert!(import("12:00").text().contains("booked as 2"));
+}
+
+#[test]
 fn an_import_lists_its_conflicts_and_books_nothing_twice() {
     let lab = Lab::start();
     let token = lab.json("user add optics")["token"].take();

@@ -126,6 +126,18 @@ fn the_hook_of_the_manual_decides_and_a_broken_one_refuses() {
 }
 
 #[test]
+fn a_hook_that_is_not_there_is_warned_of() {
+    let lab = Lab::start();
+    let file = lab.directory.path().join("next.toml");
+    for (hook, is_missing) in [("/nonexistent --strict", true), ("sh admit", false)] {
+        let site = format!("[sharing]\nhook = {hook:?}\n[[nodes]]\nnames = \"n1\"");
+        std::fs::write(&file, site).unwrap();
+        let preview = lab.run(&format!("site apply {} --dry-run", file.display())).text();
+        assert_eq!(preview.contains("cannot find"), is_missing, "{preview}");
+    }
+}
+
+#[test]
 fn the_cost_of_the_rules_is_measured() {
     let line = "bench rules --reservations 60 --users 20 --projects 4 --json";
     let rates = run(&mut eridis(line)).json();

@@ -13,8 +13,8 @@ use eridis_tasks::batch;
 use itertools::Itertools;
 
 use crate::client::{Client, retrying};
-use crate::reserve::{self, Answering};
-use crate::{output, tasks, times};
+use crate::offer::{Answering, offer_in};
+use crate::{output, reserve, tasks, times};
 
 #[derive(clap::Args)]
 pub struct Terms {
@@ -166,7 +166,7 @@ async fn submit(client: &Client, request: SubmitRequest, terms: Terms) -> anyhow
     let mut api = client.connection.runs();
     let reply = retrying(async || api.submit(request.clone()).await).await;
     let asked = v1::ReserveRequest { request_id: request.request_id, ..<_>::default() };
-    let offer = reserve::offer_in(client, &asked, reply.map(|reply| reply.reservation))?;
+    let offer = offer_in(client, &asked, reply.map(|reply| reply.reservation))?;
     if offer.counter_offer {
         let tasks = super::get(client, offer.id.clone()).await?.tasks;
         let late = tasks.iter().filter(|task| task.planned_late).map(|task| &task.name).join(", ");

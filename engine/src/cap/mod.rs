@@ -10,7 +10,10 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::excess::Excess;
 use crate::replan::Draft;
-use crate::{Event, Interval, Inventory, Milliwatts, NodeSet, Refusal, Seconds, Site, State, Time};
+use crate::{
+    Event, Interval, Inventory, Milliwatts, NodeSet, Refusal, Seconds, Site, Size, State, Terms,
+    Time, Timing,
+};
 
 /// In place of a cap, while none applies.
 const UNLIMITED: Milliwatts = Milliwatts(1 << 60);
@@ -58,12 +61,6 @@ impl Capped {
     /// Whether any plan could pass a cap.
     fn is_tight(&self) -> bool {
         self.lowest() < self.peak
-    }
-
-    /// The most that bookings could ever add to the floor.
-    pub(crate) fn room(&self) -> Milliwatts {
-        let constant = self.caps.iter().filter(|cap| cap.is_constant()).map(|cap| cap.power);
-        constant.min().unwrap_or(UNLIMITED) - self.floor
     }
 }
 
@@ -134,6 +131,28 @@ impl Inventory {
         self.caps().iter().filter(|capped| capped.is_tight())
     }
 
+    /// At most how many of `nodes` could work at once on an empty site, under the caps that always
+    /// apply and those that do at some time `during`.
+    pub(crate) fn most_under_caps(&self, nodes: &NodeSet, during: Option<Interval>) -> u32 {
+        let applies = |cap: &&PowerCap| {
+            cap.is_constant() || during.is_some_and(|it| !self.times_of(cap, it).is_empty())
+        };
+        // The nodes of one label's values are apart, so what each of those caps holds back adds up.
+        let mut held_back = BTreeMap::<_, u32>::new();
+        for capped in self.tight_caps() {
+            let own = nodes.intersection(&capped.nodes).without(self.slurm_nodes());
+            let levels = self.split(&own).map(|(_, class, _)| class.levels());
+            let each = levels.map(|it| it.busy - it.resting).min().unwrap_or(Milliwatts::ZERO);
+            let cap = capped.caps.iter().filter(applies).map(|cap| cap.power).min();
+            let room = cap.unwrap_or(UNLIMITED) - capped.floor;
+            let most = room.0.checked_div(each.0).unwrap_or(i64::MAX);
+            let key = capped.label.as_ref().map(|(key, _)| key);
+            *held_back.entry(key).or_default() +=
+                own.len() - most.clamp(0, own.len().into()) as u32;
+        }
+        nodes.len() - held_back.into_values().max().unwrap_or(0)
+    }
+
     /// How far before and after a claim it can change what its nodes draw.
     fn power_reach(&self) -> Seconds {
         let each = self.classes().iter().filter(|class| class.sleep.is_some());
@@ -170,6 +189,17 @@ impl State {
                 && draft.headroom(capped, ahead, all).iter().any(|it| it.left() < Milliwatts::ZERO)
         };
         self.inventory.tight_caps().filter(is_pressed).map(|capped| &capped.nodes).collect()
+    }
+
+    /// Whether the caps rule out whole nodes at a fixed time, whatever else is booked.
+    pub(crate) fn caps_bar(&self, terms: &Terms) -> bool {
+        let (Size::Nodes(count), Timing::At(start)) = (terms.size, terms.timing) else {
+            return false;
+        };
+        let labelled = self.inventory.with_labels(&terms.labels).unwrap_or_default();
+        let nodes = terms.among.as_ref().unwrap_or(&labelled).intersection(&labelled);
+        let during = Interval::lasting(start, terms.duration);
+        self.inventory.most_under_caps(&nodes, Some(during)) < count
     }
 
     /// Refuses a new site whose caps could not be kept.

@@ -210,6 +210,9 @@ impl State {
             reservation.accept(now);
         }
         let mut events = draft.into_events(Cause::Room(id));
+        if reservation.hold_until.is_some() {
+            events = self.listing_the_displaced(events);
+        }
         events.push(Event::Booked(Box::new(reservation)));
         Ok(Decision { events, reservation: Some(id) })
     }

@@ -1,11 +1,9 @@
 //! Keeps a search under the power caps: by other nodes at the same start, or else by another start.
 
-use std::collections::BTreeMap;
-
 use super::search::{Search, Selection};
 use crate::cap::Excess;
 use crate::replan::Draft;
-use crate::{Interval, Milliwatts, NodeSet, Overdraw, Refusal, Share, Time};
+use crate::{Interval, NodeSet, Overdraw, Refusal, Share, Time};
 
 /// How many starts one request may be turned away from.
 const MOST_TRIES: usize = 1_000;
@@ -98,18 +96,7 @@ impl Search<'_> {
         let inventory = &draft.state.inventory;
         let pools = self.pools.iter().map(|pool| pool.matching(&pool.class.nodes).into_owned());
         let all: NodeSet = pools.collect::<Vec<_>>().iter().collect();
-        // The nodes of one label's values are apart, so what each of those caps holds back adds up.
-        let mut held_back = BTreeMap::<_, u32>::new();
-        for capped in inventory.tight_caps() {
-            let own = all.intersection(&capped.nodes).without(inventory.slurm_nodes());
-            let levels = inventory.split(&own).map(|(_, class, _)| class.levels());
-            let each = levels.map(|it| it.busy - it.resting).min().unwrap_or(Milliwatts::ZERO);
-            let most = capped.room().0.checked_div(each.0).unwrap_or(i64::MAX);
-            let key = capped.label.as_ref().map(|(key, _)| key);
-            *held_back.entry(key).or_default() +=
-                own.len() - most.clamp(0, own.len().into()) as u32;
-        }
         self.pools.iter().any(|pool| pool.share != Share::Whole)
-            || held_back.values().all(|held| all.len() - held >= self.least_nodes())
+            || inventory.most_under_caps(&all, None) >= self.least_nodes()
     }
 }

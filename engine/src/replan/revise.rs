@@ -163,18 +163,20 @@ impl State {
         let starts = self.ready_times(now).map(|ready| start.max(ready + deploy));
         let starts = starts.filter(|&start| start < end).sorted().dedup().collect_vec();
         let with = |count| {
+            let mut capped = None;
             for &start in &starts {
                 let (size, timing, duration) = (Size::Nodes(count), Timing::At(start), end - start);
                 let more = Terms { size, timing, duration, ..terms.clone() };
                 let mut draft = Draft::of(self, now);
                 match draft.find_place(&more, applicant, false) {
                     Ok(more) if !more.is_late() => return Ok(Some((draft, more))),
-                    Ok(_) | Err(Refusal::BookedUp { .. }) => {}
+                    Ok(late) => capped = late.explanation.capped.filter(|it| it.at < end),
+                    Err(Refusal::BookedUp { .. }) => {}
                     Err(Refusal::TooLarge { .. } | Refusal::NoSuchNodes(_)) => break,
                     Err(refusal) => return Err(refusal),
                 }
             }
-            Ok(None)
+            capped.map_or(Ok(None), |overdraw| Err(Refusal::PowerCap(overdraw)))
         };
         let Some((draft, more)) = with(count)? else {
             let most = (count - 1).min(self.inventory.nodes().len());

@@ -28,6 +28,8 @@ pub(crate) struct Allowance<'a> {
 #[derive(Clone)]
 pub(super) struct Bound<'a> {
     pub limit: &'a Arc<Limit>,
+    /// The limit's own figure, or the higher one that a lead has approved.
+    most: i128,
     pub account: &'a Account,
     /// What the draft's moves add to the account, less what the applicant's reservation has in it.
     shift: Account,
@@ -56,8 +58,7 @@ impl State {
         if self.inventory.rulebook.limits.is_empty() || !self.binds(applicant, None) {
             return None;
         }
-        let keeps_below = self.keeps_below_thresholds(applicant, None);
-        self.allowance_under(draft, applicant, |limit| keeps_below || !limit.rule.asks_lead)
+        self.allowance_for(draft, applicant, None)
     }
 
     pub(crate) fn check_limits(
@@ -70,9 +71,9 @@ impl State {
             return Ok(());
         }
         let usage = Usage::of(&self.inventory, placement);
-        let keeps_below = self.keeps_below_thresholds(applicant, Some(&usage));
-        let wanted = |limit: &Limit| keeps_below || !limit.rule.asks_lead;
-        let Some(allowance) = self.allowance_under(draft, applicant, wanted) else { return Ok(()) };
+        let Some(allowance) = self.allowance_for(draft, applicant, Some(&usage)) else {
+            return Ok(());
+        };
         match allowance.excess(&usage) {
             Some(excess) => Err(Excess { passes: allowance.passes(&usage), ..excess }.into()),
             None => Ok(()),
@@ -92,20 +93,34 @@ impl State {
         }
     }
 
-    /// A new booking may go past a threshold, and then waits for a lead. A change cannot wait, so it
-    /// stays below unless a lead makes it, or it adds nothing to what a lead was asked about.
-    fn keeps_below_thresholds(&self, applicant: &Applicant, usage: Option<&Usage>) -> bool {
-        let Some(current) = applicant.replaces.and_then(|id| self.book.get(id)) else {
-            return peer_of(applicant.owner).is_some();
-        };
-        let before = self.ledgers.counted(current.id).map(|(_, before)| before);
-        // A run grows only as its tasks are late.
-        let usage = usage.filter(|_| current.run.is_none());
-        let grows = usage.zip(before).is_some_and(|(usage, before)| usage.outgrows(before));
-        let is_lead = |name: &str| self.leads(name, current.terms.project.as_ref());
-        (current.approval.is_none() || grows)
-            && !is_lead(&applicant.actor.name())
-            && !is_lead(&current.owner)
+    /// A new booking may go past a threshold, and then waits for a lead. A change cannot wait, so
+    /// unless a lead makes it, it stays below each threshold or at what a lead was asked about.
+    fn allowance_for(
+        &self,
+        draft: &Draft,
+        applicant: &Applicant,
+        usage: Option<&Usage>,
+    ) -> Option<Allowance<'_>> {
+        let current = applicant.replaces.and_then(|id| self.book.get(id));
+        let keeps_below = current.map_or(peer_of(applicant.owner).is_some(), |current| {
+            let is_lead = |name: &str| self.leads(name, current.terms.project.as_ref());
+            // A run changes only as its tasks are late.
+            (current.approval.is_none() || current.run.is_none())
+                && !is_lead(&applicant.actor.name())
+                && !is_lead(&current.owner)
+        });
+        let mut allowance =
+            self.allowance_under(draft, applicant, |limit| keeps_below || !limit.rule.asks_lead)?;
+        let approved = allowance.before.filter(|before| {
+            current.is_some_and(|it| it.approval.is_some())
+                && usage.is_none_or(|usage| !usage.outgrows(before))
+        });
+        let calendar = &self.inventory.rulebook.calendar;
+        for bound in allowance.bounds.iter_mut().filter(|bound| bound.limit.rule.asks_lead) {
+            let own = approved.and_then(|usage| bound.limit.most_taken_by(calendar, usage));
+            bound.most = bound.most.max(own.unwrap_or(0));
+        }
+        Some(allowance)
     }
 
     pub(super) fn party_of(&self, applicant: &Applicant) -> Party {
@@ -147,7 +162,8 @@ impl State {
                     }
                 }
             }
-            Some(Bound { limit, account: self.ledgers.account(number, name), shift })
+            let account = self.ledgers.account(number, name);
+            Some(Bound { limit, most: limit.most, account, shift })
         });
         let bounds: Vec<_> = bounds.collect();
         let now = draft.now;
@@ -174,12 +190,12 @@ impl Allowance<'_> {
 
     /// The most nodes that a booking could have at any time, were nothing else booked.
     pub fn most_nodes(&self) -> Option<u32> {
-        let binds_always = |limit: &&Arc<Limit>| {
-            let mut exempt = limit.exempt_times(&self.party);
-            limit.rule.when.is_none() && exempt.all(|time| time.end <= self.now)
+        let binds_always = |bound: &&Bound| {
+            let mut exempt = bound.limit.exempt_times(&self.party);
+            bound.limit.rule.when.is_none() && exempt.all(|time| time.end <= self.now)
         };
-        let limits = self.bounds.iter().map(|bound| bound.limit).filter(binds_always);
-        limits.filter(|it| it.measure == Measure::Nodes).map(|it| it.most as u32).min()
+        let bounds = self.bounds.iter().filter(binds_always);
+        bounds.filter(|it| it.limit.measure == Measure::Nodes).map(|it| it.most as u32).min()
     }
 
     /// The first limit that `usage` goes past.
@@ -219,6 +235,7 @@ impl Allowance<'_> {
                 asked
             },
             since,
+            is_change: self.before.is_some(),
             passes: None,
         })
     }
@@ -240,7 +257,7 @@ impl Allowance<'_> {
             for (stretch, held) in bound.account.held.stretches(counted) {
                 rooms.extend(bound.shift.held.stretches(stretch).map(|(time, shift)| {
                     let used = held + shift;
-                    Room { time, used, left: limit.most.max(held) - used, since: None }
+                    Room { time, used, left: bound.most.max(held) - used, since: None }
                 }));
             }
         }
@@ -266,7 +283,7 @@ impl Allowance<'_> {
             let spent = bound.account.spent_in(cycle);
             let used = spent + bound.shift.spent_in(cycle);
             let time = limit.counted(calendar, cycle.overlap(window)?);
-            Some(Room { time, used, left: limit.most.max(spent) - used, since: Some(cycle.start) })
+            Some(Room { time, used, left: bound.most.max(spent) - used, since: Some(cycle.start) })
         };
         open.filter_map(room).collect()
     }

@@ -18,6 +18,8 @@ pub struct Excess {
     pub asked: i128,
     /// When the budget's day, week or month began.
     pub since: Option<Time>,
+    /// Whether the booking exists, so that `used` leaves it out.
+    pub is_change: bool,
     pub passes: Option<Passes>,
 }
 
@@ -37,7 +39,7 @@ pub enum RuleRefusal {
     NotAMember { user: UserName, project: ProjectName, own: Vec<ProjectName> },
     #[error("this needs {}, which only the project {project} may book (projects.{project}.nodes); {}",
         listed(nodes), match admits_best_effort {
-        true => "ask for other nodes, or for best effort",
+        true => "ask for other nodes, or make a best-effort booking of those",
         false => "ask for other nodes",
     })]
     ProjectNodes { nodes: Vec<String>, project: ProjectName, admits_best_effort: bool },
@@ -93,6 +95,7 @@ impl Excess {
         };
         let when = self.limit.when_in_words();
         let unasked = if rule.asks_lead { " without approval" } else { "" };
+        let apart = if self.is_change { " apart from this booking" } else { "" };
         match (measure, self.since) {
             (Measure::Duration, _) => {
                 format!(
@@ -103,13 +106,13 @@ impl Excess {
                 "this ends {asked} from now, and one may book up to {limit} ahead{when}{unasked} ({key})"
             ),
             (_, Some(since)) => format!(
-                "{who} has used or booked {used}{when} in the {} from {since}, this needs {asked}, \
-                 and the limit{unasked} is {limit} ({key})",
+                "{who} has used or booked {used}{when} in the {} from {since}{apart}, this needs \
+                 {asked}, and the limit{unasked} is {limit} ({key})",
                 rule.every
             ),
             _ => format!(
-                "{who} would hold {total} at once{when}, with {used} booked already, and the \
-                 limit{unasked} is {most} ({key})"
+                "{who} would hold {total} at once{when}, with {used} booked already{apart}, and \
+                 the limit{unasked} is {most} ({key})"
             ),
         }
     }

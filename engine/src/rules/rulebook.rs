@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::calendar::{Calendar, without};
 use super::{
-    EVERY_PEER, Exemption, Measure, Names, Party, Per, Period, ProjectName, Rule, SITE_LIMITS, When,
+    EVERY_PEER, Exemption, Measure, Names, Party, Per, Period, ProjectName, Rule, SITE_LIMITS,
+    Usage, When,
 };
 use crate::peer::owner_for;
 use crate::{Interval, Inventory, NodeId, NodeSet, Seconds, Site, UserName};
@@ -132,6 +133,17 @@ impl Limit {
             Some(When::Outside(_)) => without(window, inside),
             _ => inside,
         }
+    }
+
+    /// The most that one booking counts for at once, or in one day, week or month of a budget.
+    pub(super) fn most_taken_by(&self, calendar: &Calendar, usage: &Usage) -> Option<i128> {
+        let span = usage.span()?;
+        if self.measure.is_budget() {
+            let parts = calendar.cycles(self.rule.every, span).filter_map(|it| it.overlap(span));
+            return parts.map(|it| usage.total(self.measure, &self.counted(calendar, it))).max();
+        }
+        let parts = self.counted(calendar, span).into_iter().flat_map(|it| usage.within(it));
+        parts.map(|(_, held)| held.rate(self.measure)).max()
     }
 
     pub(super) fn exempt_times(&self, party: &Party) -> impl Iterator<Item = Interval> {

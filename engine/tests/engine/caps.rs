@@ -42,6 +42,17 @@ fn a_request_waits_until_the_cap_has_room() {
 }
 
 #[test]
+fn a_cap_is_named_to_a_growth_and_to_an_import_and_nobody_waits_for_it_in_vain() {
+    let mut lab = capped(vec![PowerCap { until: Some(Time(9 * HOUR)), ..cap(400.0) }]);
+    let first = lab.book(at(2, HOUR, HOUR)).unwrap();
+    assert_eq!(reason(lab.change(&first, Change::Resize(Resize::Nodes(3)))), "POWER_CAP");
+    assert!(lab.book(at(1, HOUR, HOUR)).unwrap_err().in_brief().contains("capped at 400 W"));
+    let waiting = |nodes| Terms { waits: true, ..at(nodes, HOUR, HOUR) };
+    assert_eq!(reason(lab.book(waiting(3))), "NO_ROOM");
+    assert_eq!(lab.book(waiting(2)).unwrap().status, Status::Waiting);
+}
+
+#[test]
 fn a_boot_counts() {
     let mut lab = capped(vec![cap(400.0)]);
     lab.book(lab.on("a1,a2", at(2, HOUR, HOUR))).unwrap();

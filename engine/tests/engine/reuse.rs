@@ -48,6 +48,24 @@ fn best_effort_gets_its_time_back_if_the_offer_is_declined() {
 }
 
 #[test]
+fn best_effort_that_has_not_begun_outlives_an_offer_that_comes_to_nothing() {
+    let mut lab = Lab::new(site(1, Policy::AlwaysOn));
+    let filler = lab.book(yielding(at(1, 9 * HOUR, 2 * HOUR))).unwrap();
+    for declines in [true, false] {
+        let offer = lab.reserve("b", at(1, 9 * HOUR, HOUR), OnOffer::Hold).unwrap();
+        assert_eq!((lab[&filler].status, lab[&filler].nodes().len()), (Status::Waiting, 0));
+        lab.state = lab.restarted();
+        if declines {
+            lab.change(&offer, Change::Decline).unwrap();
+        }
+        lab.run_until(lab.now.0 + HOUR);
+        assert_eq!((lab[&filler].status, span(&lab[&filler])), (Status::Scheduled, span(&filler)));
+    }
+    lab.run_until(9 * HOUR);
+    assert_eq!(lab[&filler].status, Status::Active);
+}
+
+#[test]
 fn best_effort_that_has_not_begun_moves_over_or_is_cancelled() {
     let mut lab = Lab::new(site(2, Policy::AlwaysOn));
     let first = lab.reserve("b", lab.on("n1", at(1, 0, HOUR)), OnOffer::Confirm).unwrap();

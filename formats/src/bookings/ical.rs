@@ -144,7 +144,10 @@ impl Reader<'_> {
                     let places = all(event, "LOCATION").chain(all(event, "RESOURCES"));
                     let organizer = text(event, "ORGANIZER");
                     found.entries.push(Entry {
-                        uid: if uid.is_empty() { title } else { uid }.into(),
+                        uid: match uid {
+                            "" => format!("{title}/{}", text(event, "DTSTART")),
+                            uid => uid.into(),
+                        },
                         title: title.into(),
                         times,
                         location: places.map(|place| place.val.as_str()).join(", "),

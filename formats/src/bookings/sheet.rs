@@ -88,7 +88,10 @@ impl Columns {
             false if end_text.is_empty() => return Err(Invalid("it has no end; give one".into())),
             false => Written::parse(&end_text, order)?,
         };
-        let is_overnight = end.local < start.local && end.local.date() == start.local.date();
+        let own = self.end.iter().filter(|column| !self.start.contains(column));
+        let mut own = own.map(|&column| row.cell(column));
+        let has_own_date = own.any(|cell| !cell.is_empty() && !typed::is_time_of_day(cell));
+        let is_overnight = !has_own_date && end.local < start.local;
         // People name the last day that they need.
         let is_last_day = !end_text.contains(':') && end.local == end.local.start_of_day();
         if is_overnight || is_last_day {
@@ -132,7 +135,7 @@ pub fn read(input: Input, zone: &TimeZone, span: Interval) -> Result<Calendar, F
                     columns.organizer,
                 ]
                 .map(cell);
-                let uid = format!("{title}/{hostlist}/{location}");
+                let uid = format!("{title}/{hostlist}/{location}/{}", time.start);
                 let times = vec![time];
                 found.entries.push(Entry {
                     uid,

@@ -122,6 +122,17 @@ fn what_cannot_be_read_is_named_and_the_rest_is_kept() {
 }
 
 #[test]
+fn only_an_end_with_no_date_of_its_own_runs_into_the_next_day() {
+    for table in [
+        "start,end\n2027-03-22 10:00,2027-03-22 09:00",
+        "start date,start time,end date,end time\n2027-03-22,10:00,2027-03-22,09:00",
+    ] {
+        assert_eq!(read(table).problems, ["line 2: it does not end after its start"]);
+    }
+    assert_eq!(times(&read("date,from,to\n2027-03-22,10:00,09:00")), ["03-22T09:00 23h"]);
+}
+
+#[test]
 fn tables_are_read_as_people_keep_them() {
     for table in [
         "start,end,nodes,user\n2027-03-22 09:00,2027-03-22 17:00,n[1,3],optics",

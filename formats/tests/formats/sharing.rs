@@ -135,3 +135,15 @@ fn rules_that_name_nobody_or_contradict_each_other_are_refused_with_their_line()
         "{general}{vip}[exemptions.e]\nusers = \"u\"\nrules = \"all\"\nuntil = 2027-03-01"
     ));
 }
+
+#[test]
+fn an_exemption_from_rules_that_do_not_bind_is_warned_of() {
+    let site = site(
+        "[projects.p]\nmembers = \"v\"\n[rules.r]\nusers = \"u\"\nprojects = \"p\"\nmax_nodes = 1\n\
+         [exemptions.e]\nusers = \"u, v, w\"\nprojects = \"p\"\nrules = \"r\"\nuntil = 2027-03-01",
+    );
+    assert_eq!(
+        eridis_formats::site::warnings(State::default().inventory(), &site),
+        ["exemptions.e does nothing for w, whom none of its rules binds"]
+    );
+}

@@ -1,6 +1,6 @@
 //! Books the entries of a calendar, each for its owner, and says which of them conflict.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use eridis_engine::{
     Actor, Command, Interval, Inventory, NodeSet, OnOffer, Refusal, ReservationId, Seconds, Size,
@@ -22,11 +22,13 @@ use crate::writer::{Ledger, Users};
 const AT_ONCE: usize = 64;
 /// An entry that is under way may wait this long for its nodes to boot.
 const LATE_START: Seconds = Seconds(900);
+const KEY_PREFIX: &str = "import-";
 
 /// One time of an entry.
 #[derive(Clone)]
 struct Wanted {
-    uid: String,
+    /// What the request ids of all the entry's times begin with.
+    key: String,
     title: String,
     interval: Interval,
     /// With no time yet. The error says what is unclear about the entry.
@@ -80,7 +82,9 @@ impl Api {
             return Err(Failure::from(Refusal::NotOperator).into());
         }
         let (users, inventory) = (self.writer.roster().users.clone(), self.inventory());
-        let wanted = wanted(&actor, &request, &inventory, &users)?;
+        let mut wanted = wanted(&actor, &request, &inventory, &users)?;
+        let earlier = self.writer.run(|it| Ok(imported_ahead(it.state(), it.now()))).await?;
+        hold_back_moved(&mut wanted, earlier);
         if request.dry_run {
             let mut copy = self.writer.run(|it| Ok((it.state().clone(), it.now()))).await?;
             let tried = spawn_blocking(move || book_all(&mut copy, &actor, &wanted));
@@ -95,6 +99,30 @@ impl Api {
             outcomes.extend(self.writer.run(move |ledger| book_all(ledger, &actor, &some)).await?);
         }
         Ok(outcomes)
+    }
+}
+
+/// The live bookings that were imported for a start after `now`, by their entry's key and that start.
+fn imported_ahead(state: &State, now: Time) -> HashMap<(String, Time), ReservationId> {
+    let imported = state.reservations(ReservationId(0)).filter_map(|booking| {
+        let (key, start) = booking.request_id.as_ref()?.rsplit_once('@')?;
+        let start = Time(start.parse().ok()?);
+        (key.starts_with(KEY_PREFIX) && start > now).then(|| ((key.into(), start), booking.id))
+    });
+    imported.collect()
+}
+
+/// An entry that is booked for a time that it no longer has would be booked twice.
+fn hold_back_moved(wanted: &mut [Wanted], mut earlier: HashMap<(String, Time), ReservationId>) {
+    let is_new = |it: &&mut Wanted| earlier.remove(&(it.key.clone(), it.interval.start)).is_none();
+    let new = wanted.iter_mut().filter(is_new).collect_vec();
+    let left = earlier.into_iter().map(|((key, _), id)| (key, id)).into_grouping_map().min();
+    for time in new {
+        if let Some(id) = left.get(&time.key) {
+            time.terms = Err(format!(
+                "it was imported for another time, as {id}; cancel that, and import again"
+            ));
+        }
     }
 }
 
@@ -122,10 +150,10 @@ impl Wanted {
             Err(problem) => return Ok(ImportedBooking { problem: problem.clone(), ..shown }),
         };
         let (now, known) = (desk.now(), desk.state().last_id());
-        let digest = sha256(format!("{} {start}", self.uid).as_bytes());
+        let request_id = format!("{}@{}", self.key, start.0);
         let mut reserve = |start| {
             let terms = Terms { timing: Timing::At(start), duration: end - start, ..terms.clone() };
-            let request_id = Some(format!("import-{}", hex::encode(&digest[..16])));
+            let request_id = Some(request_id.clone());
             desk.run(actor, Command::Reserve { terms, on_offer: OnOffer::Confirm, request_id })
         };
         let booked = match reserve(start.max(now)) {
@@ -192,13 +220,14 @@ fn wanted(
                 ..Terms::new(Size::Nodes(count), Seconds::ZERO, Timing::Earliest { after: None })
             })
         });
+        let key = format!("{KEY_PREFIX}{}", hex::encode(&sha256(entry.uid.as_bytes())[..16]));
         for time in &entry.times {
             let times = terms::time("start", time.start)?.zip(terms::time("end", time.end)?);
             let times = times.filter(|(start, end)| start < end);
             let (start, end) =
                 times.ok_or_else(|| invalid("times", "each ends after its start"))?;
-            let (uid, title, terms) = (entry.uid.clone(), title.clone(), terms.clone());
-            wanted.push(Wanted { uid, title, interval: Interval::new(start, end), terms });
+            let (key, title, terms) = (key.clone(), title.clone(), terms.clone());
+            wanted.push(Wanted { key, title, interval: Interval::new(start, end), terms });
         }
     }
     wanted.sort_by_key(|wanted| wanted.interval.start);

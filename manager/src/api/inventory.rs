@@ -35,6 +35,7 @@ impl InventoryService for Api {
         });
         let (mut reply, site) = compared.await?.map_err(status::bad_site)?;
         reply.warnings.extend(self.unknown_members(&site));
+        reply.warnings.extend(site.sharing.hook.as_deref().and_then(crate::hook::warning));
         if !reply.differs {
             return Ok(Response::new(reply));
         } else if !etag.is_empty() && etag != reply.etag {

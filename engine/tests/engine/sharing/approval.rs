@@ -102,3 +102,19 @@ fn the_leads_get_one_mail_for_a_recurrence() {
     assert_eq!(["a", "b", "lead"].map(|it| lab.state.message_counts(&mailbox(it)).0), [1, 0, 1]);
     assert!(lab.state.next_message(&mailbox("lead")).unwrap().detail.contains("eridis approve 2"));
 }
+
+#[test]
+fn a_move_passes_no_threshold_and_no_amount_that_was_not_approved() {
+    let asking = |rule| Rule { asks_lead: true, ..rule };
+    let short_by_day = by_day(rule(&[(Measure::Duration, 2 * HOUR)]));
+    let mut lab = ruled([rule(&[(Measure::Nodes, 2)]), short_by_day].map(asking));
+    let nightly = lab.book(at(3, DAY, 8 * HOUR)).unwrap();
+    change_as(&mut lab, "lead", &nightly, Change::Approve).unwrap();
+    lab.book(at(2, 2 * DAY, HOUR)).unwrap();
+    for start in [DAY + 9 * HOUR, 2 * DAY] {
+        assert_eq!(reason(lab.change(&nightly, move_to(start))), "APPROVAL_NEEDED");
+    }
+    lab.change(&nightly, move_to(3 * DAY)).unwrap();
+    change_as(&mut lab, "lead", &nightly, move_to(DAY + 9 * HOUR)).unwrap();
+    lab.change(&nightly, move_to(4 * DAY + 9 * HOUR)).unwrap();
+}

@@ -71,6 +71,14 @@ fn a_refusal_names_the_rule_the_use_and_the_start_that_passes() {
 }
 
 #[test]
+fn a_refused_change_says_that_the_use_leaves_the_booking_out() {
+    let mut lab = ruled([rule(&[(Measure::NodeHours, 10)])]);
+    let booked = lab.book(at(1, HOUR, 5 * HOUR)).unwrap();
+    let refused = lab.change(&booked, Change::EndAt(Time(12 * HOUR))).unwrap_err().to_string();
+    assert!(refused.contains("apart from this booking, this needs 11 node-hours"), "{refused}");
+}
+
+#[test]
 fn a_budget_keeps_what_was_used_and_gets_the_rest_back() {
     // A node draws 190 W.
     let mut lab = ruled([Rule { every: Cycle::Day, ..rule(&[(Measure::Energy, 1_900)]) }]);
