@@ -97,11 +97,12 @@ pub fn run(args: Args, json: bool) -> anyhow::Result<()> {
     let policy = site::policy(&args.policy.unwrap_or(usual.to_string()), idle_timeout)?;
     let limit = args.limit.map(|limit| limit as usize);
     let trace = match args.trace.map(|path| trace::read(&path, &zone)).transpose()? {
-        Some(Log::Vms(origin, mut requests)) => {
+        Some(Log::Vms(origin, mut requests, ignored)) => {
             ensure!(
                 !names_series && !args.transfers.names_topology(),
                 "{origin} lists VMs; leave out --objective, --carbon, --price and --topology"
             );
+            ignored.iter().for_each(crate::output::note);
             requests.truncate(limit.unwrap_or(usize::MAX));
             let settings = vms::Settings { site, policy, idle_timeout, slack: args.slack };
             let scenario = vms::Scenario::new(requests, origin, settings)?;

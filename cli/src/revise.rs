@@ -71,7 +71,7 @@ pub async fn resize(client: &Client, args: Resize, grows: bool) -> anyhow::Resul
         (Some(to), ..) => {
             let other = if grows { "shrink" } else { "grow" };
             ensure!(
-                to == count || grows == (to > count),
+                present.vms.is_some() || to == count || grows == (to > count),
                 "it has {count} now; use `eridis {other}`"
             );
             Size::Nodes(to)

@@ -1,5 +1,7 @@
 //! A booking's part of what its nodes draw, by their profiles.
 
+use itertools::Itertools;
+
 use crate::agenda::Agenda;
 use crate::reservation::{uncovered, within};
 use crate::{
@@ -22,18 +24,11 @@ impl Agenda {
         claims: &[Claim],
         standing: Standing,
     ) -> Millijoules {
-        let slices = claims.iter().filter_map(|claim| match claim.share {
-            Share::Slice(amount) => Some((claim, amount)),
-            Share::Whole => None,
-        });
-        if standing == Standing::Proposed && slices.clone().nth(1).is_some() {
+        let mut slices = claims.iter().filter(|claim| claim.share != Share::Whole);
+        if standing == Standing::Proposed && slices.nth(1).is_some() {
             // They may share a node with each other too.
             let mut with_all = Agenda { gaps: Vec::new(), shared: self.shared.clone() };
-            for (claim, amount) in slices {
-                for node in claim.nodes.iter() {
-                    with_all.shared.entry(node).or_default().add(claim.interval, amount);
-                }
-            }
+            with_all.add_slices(claims);
             return with_all.running_energy(inventory, claims, Standing::Booked);
         }
         let mut energy = Millijoules::ZERO;
@@ -54,6 +49,16 @@ impl Agenda {
             }
         }
         energy
+    }
+
+    /// Leaves the gaps as they are.
+    fn add_slices(&mut self, claims: &[Claim]) {
+        for claim in claims {
+            let Share::Slice(amount) = claim.share else { continue };
+            for node in claim.nodes.iter() {
+                self.shared.entry(node).or_default().add(claim.interval, amount);
+            }
+        }
     }
 }
 
@@ -78,6 +83,15 @@ impl State {
         Estimate { footprint: self.scales().weigh_estimate(estimate, placement), ..estimate }
     }
 
+    /// The other active bookings with a slice of one of its nodes.
+    pub(crate) fn running_beside<'a>(
+        &'a self,
+        reservation: &'a Reservation,
+    ) -> impl Iterator<Item = &'a Reservation> {
+        let all = reservation.sliced_nodes().flat_map(|node| self.book.active_slices_on(node));
+        all.filter(|other| other.id != reservation.id).unique_by(|other| other.id)
+    }
+
     /// Brings the receipt of an active reservation up to `now`.
     pub(crate) fn settle_receipt(&self, reservation: &Reservation, now: Time) -> Option<Event> {
         let so_far = reservation.receipt?;
@@ -85,7 +99,15 @@ impl State {
         let since = Interval::new(so_far.interval.end, end);
         let used = within(&reservation.placement.claims, since);
         let unbroken = reservation.placement.unbroken(since);
-        let added = self.running_energy(&used, Standing::Booked)
+        // Offers and margins hold room in the real agenda, but have no receipt to bear a share.
+        let mut running = Agenda::default();
+        running.add_slices(&used);
+        for other in self.running_beside(reservation) {
+            let start = other.receipt.map_or(end, |it| it.interval.start).max(since.start);
+            let both = Interval::new(start, other.placement.piece().end.min(end).max(start));
+            running.add_slices(&within(&other.placement.claims, both));
+        }
+        let added = running.running_energy(&self.inventory, &used, Standing::Booked)
             - self.inventory.spared(reservation.placement.level, &used)
             + self.topology().share(reservation.placement.flows(), unbroken);
         let mut receipt =

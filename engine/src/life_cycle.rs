@@ -95,12 +95,9 @@ impl State {
         events
     }
 
-    /// Its neighbours' receipts are settled too, while the agenda still shows whom they shared with.
+    /// Its neighbours' receipts are settled too, while the book still shows whom they shared with.
     pub(crate) fn settling(&self, reservation: &Reservation, now: Time) -> Vec<Event> {
-        let nodes = reservation.sliced_nodes().dedup();
-        let neighbours = nodes.flat_map(|node| self.book.active_slices_on(node));
-        let neighbours = neighbours.filter(|other| other.id != reservation.id);
-        let settled = [reservation].into_iter().chain(neighbours.unique_by(|other| other.id));
+        let settled = [reservation].into_iter().chain(self.running_beside(reservation));
         match reservation.status {
             Status::Active | Status::Suspended => {
                 settled.filter_map(|each| self.settle_receipt(each, now)).collect_vec()

@@ -69,6 +69,15 @@ fn wrong_requests_get_a_clear_answer_and_book_nothing() {
 }
 
 #[test]
+fn vms_cannot_be_resized() {
+    let lab = cloud();
+    lab.run("reserve --vms 2 --flavor large --for 1h --yes").text();
+    for asked in ["grow 1 --to 1", "grow 1 --by 1", "shrink 1 --to 3"] {
+        lab.run(asked).fails(1, "VMs, which cannot be resized");
+    }
+}
+
+#[test]
 fn a_migration_is_listed_audited_and_kept_through_a_restart() {
     let mut lab = cloud();
     let user = lab.json("user add genomics")["token"].clone();

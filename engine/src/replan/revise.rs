@@ -105,7 +105,7 @@ impl State {
         let own = booking.nodes();
         match (resize, booking.terms.size) {
             _ if booking.terms.vms.is_some() => {
-                Err(Refusal::CannotResize("has VMs; book more, or cancel it and book others"))
+                Err(Refusal::CannotResize("has VMs, which cannot be resized; book more, or others"))
             }
             (Resize::Slice(new), Size::Slice(old)) => {
                 let or_old = |new, old| if new == 0 { old } else { new };

@@ -51,3 +51,13 @@ fn receipts_split_a_shared_node_and_add_up_to_it() {
     );
     assert_eq!(lab.switches(), "2000-n1");
 }
+
+#[test]
+fn an_offer_bears_no_part_of_a_neighbours_receipt() {
+    let mut lab = Lab::new(site(1, Policy::Green));
+    let running = lab.book(slice(2, 0, at(1, 0, 10))).unwrap();
+    let offer = lab.reserve("b", slice(6, 0, at(1, 0, HOUR)), OnOffer::Hold).unwrap();
+    assert_eq!((offer.status, offer.interval().start), (Status::Offered, Time(0)));
+    lab.run_until(HOUR);
+    assert_eq!(lab[&running].receipt.unwrap().energy, Millijoules::from_joules(1_187.5));
+}

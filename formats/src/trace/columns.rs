@@ -26,13 +26,27 @@ pub(super) struct Column {
 
 impl Column {
     pub fn find(header: &Row, names: &[&'static str]) -> Option<Self> {
+        Self::find_with(header, names, is_unit)
+    }
+
+    /// Its heading may also have a unit of time, as in `duration (h)`.
+    pub fn find_timed(header: &Row, names: &[&'static str]) -> Option<Self> {
+        let is_time = |unit: &str| typed::duration(&format!("1{unit}")).is_ok();
+        Self::find_with(header, names, |unit| is_unit(unit) || is_time(unit))
+    }
+
+    fn find_with(
+        header: &Row,
+        names: &[&'static str],
+        is_unit: impl Fn(&str) -> bool,
+    ) -> Option<Self> {
         let headings = || header.cells().map(|cell| cell.replace(['_', '-'], " ")).enumerate();
         names.iter().find_map(|name| {
             headings().find_map(|(at, heading)| {
                 let (start, rest) = heading.split_at_checked(name.len())?;
                 let unit = rest.trim_matches([' ', '(', ')', '[', ']']);
-                let is_unit = rest.is_empty()
-                    || !rest.starts_with(char::is_alphanumeric) && is_unit(unit, names[0]);
+                let is_unit =
+                    rest.is_empty() || !rest.starts_with(char::is_alphanumeric) && is_unit(unit);
                 let unit = if *name == "bytes" { "bytes" } else { unit }.into();
                 (start.eq_ignore_ascii_case(name) && is_unit).then_some(Self {
                     at,
@@ -88,11 +102,10 @@ impl Column {
     }
 }
 
-fn is_unit(text: &str, column: &str) -> bool {
+fn is_unit(text: &str) -> bool {
     let one = format!("1{text}");
     ["s", "seconds", "bytes", "%"].contains(&text.to_lowercase().as_str())
         || typed::size(&one).is_ok()
-        || column == "duration" && typed::duration(&one).is_ok()
         || typed::rate(&one.to_lowercase().replace("b/s", "bps")).is_ok()
 }
 

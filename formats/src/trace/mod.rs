@@ -61,7 +61,8 @@ pub enum Log {
     Jobs(Trace),
     /// With the name of their file.
     Transfers(String, Vec<Transfer>),
-    Vms(String, Vec<VmRequest>),
+    /// With the name of their file, and a sentence for each column that was ignored.
+    Vms(String, Vec<VmRequest>, Vec<String>),
 }
 
 /// Tells the format from the content. `-` is standard input, and `zone` is that of dates.
@@ -73,7 +74,8 @@ pub fn read(path: &Path, zone: &TimeZone) -> Result<Log, FileError> {
     } else if let Some(table) = sacct::find(&input) {
         sacct::read(input, &table, zone)
     } else if let Some(table) = vms::find(&input) {
-        return Ok(Log::Vms(origin, vms::read(input, &table, zone)?));
+        let (requests, ignored) = vms::read(input, &table, zone)?;
+        return Ok(Log::Vms(origin, requests, ignored));
     } else if let Some(table) = transfers::find(&input) {
         return Ok(Log::Transfers(origin, transfers::read(input, &table, zone)?));
     } else if swf::recognises(&input.head) {

@@ -7,10 +7,14 @@ use jiff::tz::TimeZone;
 const NODES: &str = "[[nodes]]\nnames = \"n[1-4]\"\n";
 
 fn read(text: &str) -> Result<Vec<VmRequest>, String> {
+    read_with_notes(text).map(|(requests, _)| requests)
+}
+
+fn read_with_notes(text: &str) -> Result<(Vec<VmRequest>, Vec<String>), String> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, text).unwrap();
     match trace::read(file.path(), &TimeZone::UTC).map_err(|error| error.to_string())? {
-        Log::Vms(_, requests) => Ok(requests),
+        Log::Vms(_, requests, ignored) => Ok((requests, ignored)),
         _ => panic!("the VMs were read as something else"),
     }
 }
@@ -96,4 +100,28 @@ fn a_wrong_request_is_refused_with_its_line_and_column() {
         assert!(said.contains(words) && said.contains('2'), "{said}");
     }
     assert!(read("submit,flavor\n0,tiny\n").unwrap_err().contains("no duration column"));
+}
+
+#[test]
+fn no_column_is_passed_over_in_silence() {
+    let with = |heading| read_with_notes(&format!("submit,duration,flavor,{heading}\n0,60,tiny,5"));
+    for synonym in ["num_vms", "Instances", "quantity", "Number of VMs"] {
+        let (requests, ignored) = with(synonym).unwrap();
+        assert_eq!((requests[0].order.count, ignored.len()), (5, 0), "{synonym}");
+    }
+    for (slip, meant) in [("laod", "load"), ("vm", "vms"), ("memory (pages)", "memory")] {
+        let said = with(slip).unwrap_err();
+        assert!(said.contains(&format!("did you mean {meant}?")), "{said}");
+    }
+    assert_eq!(with("owner").unwrap().1, ["The column \"owner\" is ignored."]);
+}
+
+#[test]
+fn a_table_may_give_only_needs_and_times_in_any_unit() {
+    let request = read("submit,duration,cores,memory,disk\n0,60,2,1GiB,5GB").unwrap().remove(0);
+    assert!(matches!(request.order.need, Need::AtLeast(need) if need.cores == 2));
+    let request = read("submit (h),start (min),duration (h),cores\n1.5,100,2,1").unwrap().remove(0);
+    assert_eq!((request.submit, request.start), (Time(5_400), Some(Time(6_000))));
+    let said = read("submit (h),start,duration,cores\n0,2,60,1").unwrap_err();
+    assert!(said.contains("start has none"), "{said}");
 }
