@@ -59,7 +59,9 @@ pub fn user(name: &str) -> Actor {
 
 /// `ERIDIS_SEEDS=5000` runs more of them.
 pub fn seeds(usual: u64) -> std::ops::Range<u64> {
-    0..std::env::var("ERIDIS_SEEDS").map_or(usual, |count| count.parse().unwrap())
+    let setting = |name, usual| std::env::var(name).map_or(usual, |it| it.parse().unwrap());
+    let first = setting("ERIDIS_FIRST_SEED", 0);
+    first..first + setting("ERIDIS_SEEDS", usual)
 }
 
 pub struct Lab {
