@@ -74,14 +74,15 @@ impl<'a> Draft<'a> {
         Ok(placement)
     }
 
-    /// With `claims` in the agenda, if they have room.
+    /// With `claims` in the agenda, if they have room. Others may have moved since they left it,
+    /// and taken what there was under a cap.
     fn holding(&self, claims: &[Claim]) -> Option<Self> {
         let mut trial = self.clone();
         for claim in claims {
             trial.agenda.has_room(&self.state.inventory, claim, self.now).then_some(())?;
             trial.occupy(std::slice::from_ref(claim));
         }
-        Some(trial)
+        self.excesses(&[], claims, &NodeSet::default()).is_empty().then_some(trial)
     }
 
     /// Gives a booking back all that `firm` leaves of it: its place, other nodes, or its beginning.

@@ -101,7 +101,7 @@ fn mistakes_are_named_with_their_line() {
     for (added, line, cause) in [
         ("coers = 4", 3, "unknown key \"coers\"; did you mean cores?"),
         ("[limit]", 3, "did you mean limits?"),
-        ("[booking]\nwait = 1", 4, "the choices are hold"),
+        ("[booking]\nqueue = 1", 4, "the choices are hold"),
         ("cores = 0", 3, "from 1 to"),
         ("cores = 2.5", 3, "whole number"),
         ("memory = 16", 3, "with a unit"),

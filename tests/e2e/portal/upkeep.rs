@@ -93,7 +93,8 @@ fn a_cap_is_named_in_a_refusal_and_shown_with_the_plan() {
     lab.book("--on n[1-2] --for 1h", "09:00");
     let line = format!("reserve --on gpu1 --for 1h --at {} --yes", next_week("09:30"));
     lab.run(&line).fails(1, "is capped at 700 W (power_caps)");
-    lab.run("reserve --on gpu[1-2] --for 1h --yes").fails(1, "gpu=a100 would draw 400 W");
+    let line = format!("reserve --on gpu[1-2] --for 1h --at {} --yes", next_week("14:00"));
+    lab.run(&line).fails(1, "gpu=a100 would draw 400 W");
     let shown = lab.run(&format!("power caps --from {}", next_week("00:00"))).text();
     assert!(shown.contains("700 W  620 W"), "{shown}");
     lab.run("power caps --until +40d").fails(1, "at most 31d");

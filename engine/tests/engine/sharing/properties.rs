@@ -189,7 +189,8 @@ fn check(lab: &Lab, place: &str) {
 #[test]
 fn no_operations_take_anyone_past_a_limit_a_budget_or_the_power_cap() {
     let (mut refused, mut booked) = (0, 0);
-    for seed in seeds(120) {
+    // The last one moves a booking beside a best-effort one that was out of the way.
+    for seed in seeds(120).chain([1872]) {
         let rng = &mut Rng::with_seed(seed);
         let mut lab = random_lab(rng);
         for step in 0..80 {
