@@ -109,6 +109,11 @@ fn the_pages_are_sound_when_busy_and_when_empty() {
     }
     browser.fill("Reason", "new cables");
     browser.click("Set aside");
+    // Whether a preview comes first depends on the demo's bookings at this hour.
+    let shown = |text: &&str| browser.text().contains(text);
+    if eventually(|| ["Go ahead", "Put back in service"].into_iter().find(shown)) == "Go ahead" {
+        browser.click("Go ahead");
+    }
     browser.sees("Put back in service");
 
     let data = tempfile::tempdir().unwrap();
