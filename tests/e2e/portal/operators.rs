@@ -113,6 +113,8 @@ fn the_pages_are_sound_when_busy_and_when_empty() {
     let shown = |text: &&str| browser.text().contains(text);
     if eventually(|| ["Go ahead", "Put back in service"].into_iter().find(shown)) == "Go ahead" {
         browser.click("Go ahead");
+        browser.sees("Set gpu1 aside.");
+        browser.open("/nodes/gpu1");
     }
     browser.sees("Put back in service");
 
