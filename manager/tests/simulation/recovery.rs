@@ -106,7 +106,7 @@ fn replayed(store: &Store) -> Result<(Contents, Vec<Reservation>), Error> {
     Ok((contents(&state), store.archive(None, ReservationId(0)).collect::<Result<_, _>>()?))
 }
 
-/// `None` unless all have applied the same entries.
+/// `None` unless the leader is at rest, and all have applied the same entries.
 async fn compare_replicas() -> Option<Result<(), String>> {
     let writer = leader_at(Which::Home.any_leader()?)?.writer;
     let served = writer.run_then(
@@ -117,6 +117,9 @@ async fn compare_replicas() -> Option<Result<(), String>> {
         },
     );
     let (served, index, book, archive) = served.await.ok()?;
+    // A later change may have shared the read's commit, and then the two are of different moments.
+    let again = writer.run(|ledger| Ok(contents(ledger.state()))).await.ok()?;
+    (again == served).then_some(())?;
     let kept = || served.1.iter().chain(&archive);
     let gist =
         |it: &Reservation| (it.status, it.status.is_live().then(|| it.placement.claims.clone()));
